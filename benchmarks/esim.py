@@ -7,12 +7,13 @@ import numpy as np
 
 from benchmarks.measure import Bench, seconds_of
 from benchmarks.peers.torch_esim import Engine, engines
-from model.batching import runs
-from model.bundle import Bundle, read_bundle
+from model.data.batching import runs
+from model.bundle.files import Bundle, read_bundle
 from model.runtime.processor import faster_precision, usable_cores
 from model.runtime.streams import Streams
-from model.text import Pairs, read_pairs
-from model.tokens import Ragged, Vocabulary
+from model.data.text import Pairs, read_pairs
+from model.bundle.tokens import Vocabulary
+from model.data.ragged import Ragged
 from pipeline.planning.sources import SLICE_ROWS
 
 _PEER_BATCH = 64

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.measure import Bench
 from benchmarks.whole_job import SENTENCE_TRANSFORMERS
-from model.config import NLI_CLASSES
-from model.scorer import class_probabilities
+from model.bundle.config import NLI_CLASSES
+from model.scoring.tasks.base import class_probabilities
 
 STRONG = "cross-encoder/nli-deberta-v3-xsmall"
 PLOT = "docs/accuracy-throughput.png"

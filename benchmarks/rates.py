@@ -10,12 +10,12 @@ import pyarrow as pa
 
 import model
 from benchmarks.measure import Bench, seconds_of
-from model.bundle import read_bundle
+from model.bundle.files import read_bundle
 from model.runtime.graph import Graph
 from model.runtime.kernel import Kernel
 from model.runtime.processor import faster_precision
-from model.text import read_pairs
-from model.tokens import Vocabulary
+from model.data.text import read_pairs
+from model.bundle.tokens import Vocabulary
 from pipeline.planning.sources import SLICE_ROWS
 
 _SHORT_ROWS = 2 * SLICE_ROWS

@@ -15,7 +15,7 @@ from pipeline.launch import flags
 from pipeline.output.claim import claim
 from pipeline.output.commit import commit
 from pipeline.output.folder import Receipt
-from pipeline.planning.planner import make_plan
+from pipeline.planner import make_plan
 from pipeline.planning.sources import cut_points
 
 

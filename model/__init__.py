@@ -1,21 +1,19 @@
-"""Scores sentence pairs without Beam: `model.load().score(premises, hypotheses)`."""
+"""Scores texts without Beam: `model.load().annotate(frame)`."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from model.scorer import Scorer
+    from model.scoring.scorer import Scorer
 
 __all__ = ["load"]
 
 
-def load(
-    path: str | os.PathLike[str] | None = None, *, embeddings: str = "both", precision: str | None = None
-) -> "Scorer":
+def load(path: str | os.PathLike[str] | None = None, **flags: Any) -> "Scorer":
     """Loads the bundle in a local or `gs://` folder, or the embedded one. The keywords are the job's flags."""
-    from model.scorer import Scorer
-    from model.spec import ScorerSpec
+    from model.scoring.scorer import Scorer
+    from model.scoring.settings import Settings
+    from model.scoring.spec import ScorerSpec
 
-    return Scorer(
-        ScorerSpec.resolve(None if path is None else os.fspath(path), embeddings=embeddings, precision=precision)
-    )
+    flags.setdefault("model", path)
+    return Scorer(ScorerSpec.resolve(Settings(**flags)))

@@ -1,7 +1,11 @@
 """Errors whose message is all that a user needs."""
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+OUT_OF_MEMORY = "out of memory; leave large columns out with --keep_columns, or set LOKY_MAX_CPU_COUNT lower"
 
 
 class InputError(ValueError):
@@ -14,6 +18,8 @@ def exit_status(command: Callable[[], object]) -> int:
         command()
     except InputError as error:
         return complain(error, status=2)
+    except MemoryError:
+        return complain(OUT_OF_MEMORY, status=1)
     except OSError as error:
         return complain(error, status=1)
     except KeyboardInterrupt:
@@ -22,5 +28,14 @@ def exit_status(command: Callable[[], object]) -> int:
 
 
 def complain(problem: object, status: int) -> int:
-    print("error:", " ".join(str(problem).splitlines()), file=sys.stderr)
+    with suppress(OSError):
+        print("error:", " ".join(str(problem).splitlines()), file=sys.stderr)
     return status
+
+
+def show(lines: Iterable[str]) -> None:
+    """A closed stdout, as after `| head`, is no failure of the work that the lines report."""
+    try:
+        print(*lines, sep="\n", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

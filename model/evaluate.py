@@ -1,37 +1,45 @@
-"""Measures a model on Parquet files with a `label` or `score` column, or helps to choose a cascade's threshold."""
+"""Measures a model on files with a `label` or `score` column, or helps to choose a cascade's threshold."""
 
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from model import cascade, metrics
-from model import flags as common
-from model.dataset import Dataset, read_dataset
-from model.errors import InputError, exit_status
-from model.scorer import Scorer, class_probabilities
-from model.spec import ScorerSpec
-
-_ROWS_AT_ONCE = 8192
+from model import metrics
+from model.data.formats.base import SLICE_ROWS
+from model.data.labels import NOT_ENTAILED
+from model.data.sampling import LABEL
+from model.errors import InputError, exit_status, show
+from model.flags import Parser, checked, values_for
+from model.scoring import threshold_table
+from model.scoring.declaration import count, fraction
+from model.scoring.label_audit import LabelAudit
+from model.scoring.scorer import Outcome, Scorer
+from model.scoring.settings import Settings
+from model.scoring.spec import ScorerSpec
+from model.scoring.tasks.base import SIMILARITY
+from model.training.dataset import SCORE, known_labels, read_table
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     return exit_status(lambda: _evaluate(_parser().parse_args(argv)))
 
 
-def _parser() -> common.Parser:
-    parser = common.Parser("model.evaluate", __doc__)
+def _parser() -> Parser:
+    parser = Parser("model.evaluate", __doc__)
     add = parser.add_argument
     add("--input", required=True, action="extend", nargs="+", metavar="PATH", help="each is measured on its own")
-    parser.add_column_flags()
-    parser.add_label_names_flag()
-    parser.add_model_flags()
-    add("--sample", type=common.count, default=2000, metavar="N", help="rows for --escalate_to; default: %(default)s")
+    parser.add_declared(
+        Settings, without=("embeddings", "embedding_type", "keep_columns", "column_prefix", "agreement")
+    )
+    add("--sample", type=checked(count), default=2000, metavar="N", help="rows for --escalate_to; default: %(default)s")
     add(
         "--agreement",
-        type=common.fraction,
+        dest="wanted",
+        type=checked(fraction),
         default=0.97,
         metavar="SHARE",
         help="wanted with --escalate_to; default: %(default)s",
@@ -40,49 +48,57 @@ def _parser() -> common.Parser:
 
 
 def _evaluate(flags: argparse.Namespace) -> None:
+    settings = Settings(**values_for(Settings, flags))
+    if settings.task == "embed":
+        raise InputError("--task=embed has nothing to measure against; give pairs with a `score` column, and no --task")
+    wants_table = settings.escalate_to and settings.escalate_below is None
     for path in flags.input:
-        sample = flags.sample if flags.escalate_to else None
-        data = read_dataset([path], common.column_choice(flags), flags.label_names, sample)
-        skipped = f", {data.skipped:,} rows without two texts skipped" if data.skipped else ""
-        print(f"{path}: {len(data):,} pairs{skipped}", flush=True)
-        if flags.escalate_to:
-            spec = ScorerSpec.resolve(**common.model_options(flags), embeddings="none", escalate_to=flags.escalate_to)
-            lines = cascade.describe(cascade.measure(spec, data), flags.agreement)
+        table = read_table([path], settings.hints, sample=flags.sample if wants_table else None)
+        show([f"{path}: {len(table):,} rows"])
+        if wants_table:
+            spec = ScorerSpec.resolve(replace(settings, embeddings="none"))
+            show([*threshold_table.describe(threshold_table.measure(spec, table), flags.wanted), ""])
         else:
-            lines = _quality(flags, data)
-        print(*lines, "", sep="\n")
+            show([*_quality(settings, table), ""])
 
 
-def _quality(flags: argparse.Namespace, data: Dataset) -> list[str]:
-    graded = np.isfinite(data.gold_similarity)
-    if not (data.label_names or graded.any()):
+def _quality(settings: Settings, table: pa.Table) -> list[str]:
+    graded = np.isfinite(table[SCORE].to_numpy()) & (settings.task == "pairs")
+    if table[LABEL].null_count == len(table) and not graded.any():
         raise InputError("there are no labels and no `score` column to measure against; see --label_column")
-    scorer = Scorer(ScorerSpec.resolve(**common.model_options(flags), embeddings="both" if graded.any() else "none"))
-    labels = data.labels(scorer.classes)
-    premises, hypotheses = data.texts()
-    batches = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(data), _ROWS_AT_ONCE))
-    scores = pa.concat_tables(scorer.score(premises[rows], hypotheses[rows]) for rows in batches)
+    spec = ScorerSpec.resolve(replace(settings, embeddings="both" if graded.any() else "none"))
+    labels, scorer = known_labels(table, spec.task.classes), Scorer(spec)
+    texts = table.select([role.name for role in spec.task.roles])
+    outcome = Outcome.joined(
+        [scorer.outcome(texts[at : at + SLICE_ROWS].columns) for at in range(0, len(texts), SLICE_ROWS)]
+    )
+    if not outcome.accepted.any():
+        raise InputError(f"no row can be scored: {outcome.reasons[0]}; check the text columns")
 
-    lines = []
-    if (labelled := labels >= 0).any():
-        lines += _classification(
-            scorer.classes, class_probabilities(scores, scorer.classes)[labelled], labels[labelled]
+    lines = [f"{skipped:,} rows that cannot be scored are skipped"] if (skipped := (~outcome.accepted).sum()) else []
+    lines += _classification(spec.task.classes, spec.task.probabilities(outcome.scores), labels[outcome.accepted])
+    if (graded := graded[outcome.accepted]).any():
+        rho = metrics.spearman(
+            outcome.scores[SIMILARITY].to_numpy()[graded], table[SCORE].to_numpy()[outcome.accepted][graded]
         )
-    if graded.any():
-        rho = metrics.spearman(scores["similarity"].to_numpy()[graded], data.gold_similarity[graded])
         lines.append(f"Spearman {rho:.4f} on {graded.sum():,} scored pairs")
     return lines
 
 
 def _classification(classes: Sequence[str], probabilities: np.ndarray, labels: np.ndarray) -> list[str]:
-    predicted = probabilities.argmax(axis=1)
-    confusion = metrics.confusion_matrix(labels, predicted, len(classes))
-    reliability = metrics.reliability(probabilities.max(axis=1), predicted == labels)
-    support = confusion.sum(axis=1)
-    lines = metrics.classification_lines(metrics.classification_metrics(confusion, reliability, classes))
-    lines.append(f"majority class {classes[support.argmax()]}: {support.max() / support.sum():.2%}")
-    if len(classes) == 2 and support.all():
-        lines.append(f"ROC AUC {metrics.roc_auc(probabilities[:, 0], labels == 0):.4f}")
+    if not (audit := LabelAudit.of(probabilities, labels)).labelled:
+        return []
+    measures = audit.measures(classes)
+    support = {name: scores["support"] for name, scores in measures["per_class"].items()}
+    commonest = max(support, key=support.__getitem__)
+    lines = [
+        *metrics.classification_lines(measures),
+        f"majority class {commonest}: {support[commonest] / audit.labelled:.2%}",
+        f"balanced accuracy {measures['balanced_accuracy']:.2%}",
+    ]
+    if len(support) == 2 and all(support.values()):
+        labelled = (labels >= 0) | (labels == NOT_ENTAILED)
+        lines.append(f"ROC AUC {metrics.roc_auc(probabilities[labelled, 0], labels[labelled] == 0):.4f}")
     return lines
 
 

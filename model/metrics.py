@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 CALIBRATION_BINS = 15
+_MOST_CLASSES_SHOWN = 12
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -35,6 +36,7 @@ def classification_metrics(confusion: np.ndarray, reliabilities: np.ndarray, cla
     return {
         "labelled": int(given.sum()),
         "accuracy": float(right.sum() / given.sum()),
+        "balanced_accuracy": float((right[given > 0] / given[given > 0]).mean()),
         "calibration_error": float(np.abs(confidence - correct).sum() / rows.sum()),
         "per_class": {
             name: {
@@ -53,9 +55,14 @@ def classification_lines(metrics: dict[str, Any]) -> list[str]:
     """`classification_metrics` for a terminal."""
     per_class = metrics["per_class"]
     width = max(8, *map(len, per_class))
-    lines = [
+    headline = (
         f"accuracy {metrics['accuracy']:.2%} on {metrics['labelled']:,} labelled rows, "
-        f"calibration error {metrics['calibration_error']:.3f}",
+        f"calibration error {metrics['calibration_error']:.3f}"
+    )
+    if len(per_class) > _MOST_CLASSES_SHOWN:
+        return [headline]
+    lines = [
+        headline,
         f"{'label':<{width}}  precision  recall     F1  predicted:"
         + "".join(f" {name:>{width}}" for name in per_class),
     ]

@@ -1,4 +1,4 @@
-"""Trains a model bundle from Parquet files. Run the same command again to resume."""
+"""Trains a model bundle from labelled or scored pairs. Run the same command again to resume."""
 
 import argparse
 import hashlib
@@ -6,38 +6,47 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from model import flags as common
 from model import storage
-from model.bundle import CONFIG_FILE, Bundle, write_bundle
-from model.config import PRESETS
-from model.dataset import Dataset, read_dataset
+from model.bundle.config import PRESETS
+from model.bundle.files import CONFIG_FILE, Bundle, write_bundle
+from model.data.discovery import find_files
 from model.errors import InputError, exit_status
-from model.storage.discovery import find_files
+from model.flags import Parser, checked, values_for
+from model.scoring import declaration
+from model.scoring import settings as scoring
 from model.training import examples, start
 from model.training.checkpoint import Checkpoint
+from model.training.dataset import Dataset, read_dataset
 from model.training.run import train
 from model.training.settings import DEFAULT_WEIGHTS, ENCODER_OBJECTIVES, ESIM_OBJECTIVES, USUAL_OBJECTIVES, Settings
+
+_OF_READING = ("premise_column", "hypothesis_column", "label_column", "label_names", "delimiter", "encoding")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     return exit_status(lambda: _train(_parser().parse_args(argv)))
 
 
-def _parser() -> common.Parser:
-    parser = common.Parser("model.train", __doc__)
+def _parser() -> Parser:
+    parser = Parser("model.train", __doc__)
     add = parser.add_argument
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "PATH"}
-    add("--train", required=True, help="Parquet files, folders or globs; a pipeline output teaches", **many)
+    add("--train", required=True, help="files, folders or globs; a pipeline output teaches", **many)
     add("--dev", default=[], help="data to choose the epoch and calibrate on; default: 5%% of --train", **many)
     add("--output", required=True, metavar="FOLDER", help="where the bundle goes")
     add("--overwrite", action="store_true", help="replace a bundle or another run's checkpoint in --output")
-    parser.add_column_flags()
-    parser.add_label_names_flag()
+    parser.add_declared(scoring.Settings, only=_OF_READING)
     add("--init_from", metavar="FOLDER", help="fine-tune this bundle; `embedded` is the built-in one")
     add("--preset", choices=PRESETS, help="sizes of a new model")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a size, such as esim.hidden=192")
     add("--vocabulary", metavar="SOURCE", help="of a new model: `text` (default), or a hub model's name or folder")
-    add("--vocabulary_size", type=common.count, default=8000, metavar="N", help="of a vocabulary made from text")
+    add(
+        "--vocabulary_size",
+        type=checked(declaration.count),
+        default=8000,
+        metavar="N",
+        help="of a vocabulary made from text",
+    )
     add("--train_embeddings", action="store_true", help="also train word vectors that came from a hub model or bundle")
     add(
         "--objectives",
@@ -45,14 +54,32 @@ def _parser() -> common.Parser:
         metavar="NAME[=WEIGHT],...",
         help=f"any of {', '.join(DEFAULT_WEIGHTS)}; default: what the data offers",
     )
-    add("--epochs", type=common.count, default=3, metavar="N", help="default: %(default)s")
-    add("--max_steps", type=common.count, metavar="N", help="train each half for at most this many batches")
-    add("--batch_size", type=common.count, default=96, metavar="N", help="default: %(default)s")
-    add("--learning_rate", type=common.positive, metavar="RATE", help="default: 0.002, or 0.0005 with --init_from")
-    add("--weight_decay", type=common.fraction, default=0.05, metavar="RATE", help="default: %(default)s")
-    add("--contrastive_temperature", type=common.positive, default=0.05, metavar="T", help="default: %(default)s")
-    add("--similarity_scale", type=common.positive, default=20.0, metavar="S", help="default: %(default)s")
-    add("--seed", type=common.seed, default=0, metavar="N", help="default: %(default)s")
+    add("--epochs", type=checked(declaration.count), default=3, metavar="N", help="default: %(default)s")
+    add(
+        "--max_steps",
+        type=checked(declaration.count),
+        metavar="N",
+        help="train each half for at most this many batches",
+    )
+    add("--batch_size", type=checked(declaration.count), default=96, metavar="N", help="default: %(default)s")
+    add(
+        "--learning_rate",
+        type=checked(declaration.positive),
+        metavar="RATE",
+        help="default: 0.002, or 0.0005 with --init_from",
+    )
+    add("--weight_decay", type=checked(declaration.fraction), default=0.05, metavar="RATE", help="default: %(default)s")
+    add(
+        "--contrastive_temperature",
+        type=checked(declaration.positive),
+        default=0.05,
+        metavar="T",
+        help="default: %(default)s",
+    )
+    add(
+        "--similarity_scale", type=checked(declaration.positive), default=20.0, metavar="S", help="default: %(default)s"
+    )
+    add("--seed", type=checked(declaration.seed), default=0, metavar="N", help="default: %(default)s")
     return parser
 
 
@@ -62,7 +89,7 @@ def _objectives(text: str) -> dict[str, float]:
         name, _, weight = item.strip().partition("=")
         if name not in DEFAULT_WEIGHTS:
             raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(DEFAULT_WEIGHTS)}")
-        chosen[name] = common.positive(weight) if weight else DEFAULT_WEIGHTS[name]
+        chosen[name] = checked(declaration.positive)(weight) if weight else DEFAULT_WEIGHTS[name]
     return chosen
 
 
@@ -76,9 +103,9 @@ def _train(flags: argparse.Namespace) -> None:
     if not flags.overwrite:
         checkpoint.refuse_other_runs()
 
-    columns = common.column_choice(flags)
-    data = read_dataset(flags.train, columns, flags.label_names)
-    dev = read_dataset(flags.dev, columns, flags.label_names) if flags.dev else None
+    hints = scoring.Settings(**values_for(scoring.Settings, flags)).hints
+    data = read_dataset(flags.train, hints, "train")
+    dev = read_dataset(flags.dev, hints, "validation") if flags.dev else None
     settings = _settings(flags, data)
     bundle = _starting_bundle(flags, data, settings)
     skipped = f" ({data.skipped:,} rows without two texts skipped)" if data.skipped else ""
@@ -131,8 +158,14 @@ def _starting_bundle(flags: argparse.Namespace, data: Dataset, settings: Setting
 
 
 def _fingerprint(flags: argparse.Namespace) -> str:
-    contents = [storage.at(file.path).digest(file) for file, _ in find_files([*flags.train, *flags.dev])]
-    decisive = {name: value for name, value in vars(flags).items() if name not in ("output", "overwrite")}
+    contents = [storage.at(file.path).digest(file) for file, *_ in find_files([*flags.train, *flags.dev])]
+    # A flag that is newer than bundle format 1 counts only when it is set, so that an unfinished run stays its own.
+    values = vars(flags) | {"label_names": declaration.names(flags.label_names or ())}
+    decisive = {
+        name: value
+        for name, value in values.items()
+        if name not in ("output", "overwrite") and (value or name not in ("delimiter", "encoding"))
+    }
     return hashlib.sha256(repr([decisive, contents]).encode()).hexdigest()
 
 

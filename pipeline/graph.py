@@ -3,46 +3,55 @@
 It has one leaf and no tagged outputs, as Dask's runner needs. Only unit numbers and summaries are shuffled.
 """
 
+import os
 import threading
+import time
 import uuid
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import groupby
 
 import apache_beam as beam
 
-from model.errors import InputError
-from model.scorer import Scorer
+from model.data.sources import SourceReader
+from model.errors import OUT_OF_MEMORY, InputError
+from model.scoring.scorer import Outcome, Scorer
 from pipeline.audit.summary import Summary
+from pipeline.input.pieces import read_pieces
 from pipeline.job import Job, JobError
-from pipeline.output.claim import Run, claim
+from pipeline.output.claim import Run
 from pipeline.output.commit import commit
-from pipeline.output.folder import LOADS, Receipt
-from pipeline.output.parts import reuse_part, write_part
-from pipeline.planning.planner import make_plan
-from pipeline.reading import SliceReader
-from pipeline.scoring import SharedScorer, count, score_pieces
+from pipeline.output.folder import LOADS, PROGRESS
+from pipeline.output.parts import write_part
+from pipeline.output.reuse import reuse_part
+from pipeline.scoring import Pace, score_pieces
+from pipeline.shared_scorer import SharedScorer, count, count_rows
+from pipeline.start import start_once
 
 # Dask does not reshuffle, so its parallelism is the number of elements that the graph starts with.
-_MOST_LANES = 512
+_MOST_SHARES = 512
+_SECONDS_BETWEEN_NOTES = 5
 
 # By run. The local runner reports one thread's failure only when the others end, so they are made to fail too.
 _failures: dict[str, str] = {}
 
 
-def build(pipeline: beam.Pipeline, job: Job, run: Run | None) -> None:
+def build(pipeline: beam.Pipeline, job: Job, run: Run | None, one_core_each: bool = False) -> None:
     """Without a run, the graph plans and claims for itself, so a job that never starts disturbs nothing."""
     if run:
-        lanes = min(len(run.plan.units), _MOST_LANES)
-        in_order = beam.Create(range(lanes), reshuffle=False)
-        units = pipeline | in_order | "List units" >> beam.FlatMap(_lane, run, lanes)
+        shares = min(len(run.plan.units), _MOST_SHARES)
+        units = (
+            pipeline | beam.Create(range(shares), reshuffle=False) | "List units" >> beam.FlatMap(_share, run, shares)
+        )
     else:
-        units = pipeline | beam.Create([job]) | "Plan" >> beam.FlatMap(_begin)
+        units = pipeline | beam.Create([job]) | "Plan" >> beam.FlatMap(plan_units, uuid.uuid4().hex)
     (
         units
         | beam.Reshuffle()
-        | "Read, score and write" >> beam.ParDo(ProcessUnit(job, runner_retries=run is None))
+        | "Read, score and write"
+        >> beam.ParDo(ProcessUnit(job, runner_retries=run is None, one_core_each=one_core_each))
         | "Merge summaries" >> beam.CombinePerKey(_merge)
         | "Commit" >> beam.Map(_commit, job)
     )
@@ -51,12 +60,16 @@ def build(pipeline: beam.Pipeline, job: Job, run: Run | None) -> None:
 class ProcessUnit(beam.DoFn):
     """One step, so that a unit streams through in bounded batches and no runner can put rows on the wire."""
 
-    def __init__(self, job: Job, runner_retries: bool) -> None:
-        self._job, self._runner_retries = job, runner_retries
-        self._shared = SharedScorer(job.scorer)
+    def __init__(self, job: Job, runner_retries: bool, one_core_each: bool = False) -> None:
+        self._job, self._runner_retries, self._one_core_each = job, runner_retries, one_core_each
+        self._shared, self._pace = SharedScorer(), Pace(job.scorer)
         self._scorer: Scorer | None = None
         # By thread, because Dask's runner may give one DoFn to several.
-        self._readers: defaultdict[int, SliceReader] = defaultdict(SliceReader)
+        self._readers: defaultdict[int, SourceReader] = defaultdict(SourceReader)
+
+    def setup(self) -> None:
+        if self._one_core_each:
+            os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 
     def process(self, unit: tuple[str, int]) -> Iterator[tuple[str, Summary]]:
         run_id, number = unit
@@ -77,37 +90,64 @@ class ProcessUnit(beam.DoFn):
 
     def _parts(self, run: Run, number: int) -> Iterator[Summary]:
         run.require_claim()
-        plan = run.plan
+        plan, reader = run.plan, self._readers[threading.get_ident()]
         pending = []
         for item in plan.units[number]:
-            if receipt := Receipt.parse(plan.finished.get(item.part, "")):
+            if item.part in plan.finished and (summary := reuse_part(run, item, reader)):
                 count("rows_reused", item.rows)
-                yield reuse_part(run, receipt)
-            else:
+                yield summary
+            elif item.path in plan.sources:
                 pending.append(item)
+            else:
+                yield Summary(lost_by_part=Counter({item.part: item.rows}))
         if pending:
-            reader = self._readers[threading.get_ident()]
-            pieces = (piece for item in pending for piece in reader.read(item, plan.schema))
-            for item, results in groupby(score_pieces(self._load(run), pieces), lambda result: result[0].slice):
-                yield write_part(run, item, results)
+            choice = self._job.settings.columns
+            pieces = (
+                piece
+                for item in pending
+                for piece in read_pieces(reader, plan.sources[item.path], item, plan.schema, choice)
+            )
+            results = score_pieces(self._load(run), pieces, self._pace, _noting_progress(run, number))
+            for item, own in groupby(results, lambda result: result[0].slice):
+                yield write_part(run, item, own)
 
     def _load(self, run: Run) -> Scorer:
         """On first need, so that a run with nothing to score loads nothing. The note outlives a worker that dies."""
         if self._scorer is None:
-            self._scorer = self._shared.acquire(lambda: run.folder.write(f"{LOADS}/{run.id}-{uuid.uuid4().hex}", b""))
+            calibration, spec = run.plan.record.calibration, self._job.scorer
+            spec = replace(spec, threshold=calibration.threshold) if calibration else spec
+            self._scorer = self._shared.acquire(
+                spec, lambda: run.folder.write(f"{LOADS}/{run.id}-{uuid.uuid4().hex}", b"")
+            )
             self._shared.count_loads()
         return self._scorer
 
 
-def _begin(job: Job) -> Iterator[tuple[str, int]]:
+def plan_units(job: Job, launch: str) -> Iterator[tuple[str, int]]:
     with _as_job_error():
-        run = claim(job, make_plan(job))
-    yield from _lane(0, run, 1)
+        run = start_once(job, launch)
+    yield from _share(0, run, 1)
 
 
-def _lane(lane: int, run: Run, lanes: int) -> Iterator[tuple[str, int]]:
-    for number in run.plan.lane(lane, lanes):
+def _share(index: int, run: Run, shares: int) -> Iterator[tuple[str, int]]:
+    for number in run.plan.share(index, shares):
         yield run.id, number
+
+
+def _noting_progress(run: Run, unit: int) -> Callable[[Outcome], None]:
+    """In the folder, which the launcher can see on every runner."""
+    done, noted, total = 0, time.monotonic(), sum(item.rows for item in run.plan.units[unit])
+
+    def note(step: Outcome) -> None:
+        nonlocal done, noted
+        count_rows(step)
+        done += len(step.reasons)
+        if done < total and time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
+            run.require_claim()
+            run.folder.write(f"{PROGRESS}/{run.id}-{unit}-{done}", b"")
+            noted = time.monotonic()
+
+    return note
 
 
 def _merge(summaries: Iterable[Summary]) -> Summary:
@@ -127,5 +167,7 @@ def _as_job_error() -> Iterator[None]:
         yield
     except InputError as error:
         raise JobError(str(error)) from None
+    except MemoryError:
+        raise JobError(OUT_OF_MEMORY) from None
     except OSError as error:
         raise JobError(f"{error}; finished parts are kept, so mend this and run the same command again") from None

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
 
-from model.columns import ColumnChoice, fold
-from model.spec import ScorerSpec
+from model.data.columns import fold
+from model.scoring import declaration
+from model.scoring.declaration import fraction, parse_declared, setting, switch
+from model.scoring.settings import Settings
+from model.scoring.spec import ScorerSpec
 
 SAMPLE = str(Path(__file__).resolve().parent / "sample" / "pairs.parquet")
 
@@ -21,29 +23,46 @@ class JobError(RuntimeError):
     """The job began and cannot commit. The message names the cause and the remedy."""
 
 
+def _paths(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The settings that only a whole job has. None of them decides a row's result."""
+
+    input: tuple[str, ...] = setting(
+        (), "PATH", "file, folder or glob, local or gs://; default: a sample", _paths, repeats=True
+    )
+    output: str | None = setting(None, "FOLDER", "local or gs://; default for the sample: output/")
+    append: bool = setting(False, "", "keep the results of files that are no longer in the input", switch)
+    overwrite: bool = setting(False, "", "replace an output made by another model or other settings", switch)
+    max_rejected_fraction: float = setting(0.5, "SHARE", "above it the job fails, uncommitted", fraction)
+    preview: int | None = setting(
+        None, "N", "score N sampled rows, estimate the job, write nothing", declaration.count, bare="200"
+    )
+
+    def __post_init__(self) -> None:
+        parse_declared(self)
+
+
 @dataclass(frozen=True)
 class Job:
     inputs: tuple[str, ...]
     output: str
     scorer: ScorerSpec
-    columns: ColumnChoice
-    label_names: tuple[str, ...]
-    keep_columns: tuple[str, ...] | None
-    column_prefix: str
-    max_rejected_fraction: float
-    overwrite: bool
+    request: Request
 
-    def settings(self) -> dict[str, Any]:
-        """All that decides what is written for a row, by flag."""
-        return self.scorer.settings() | {
-            **{f"{role}_column": name and fold(name) for role, name in vars(self.columns).items()},
-            "label_names": list(self.label_names),
-            "keep_columns": None if self.keep_columns is None else sorted(set(self.keep_columns)),
-            "column_prefix": self.column_prefix,
-        }
+    @property
+    def settings(self) -> Settings:
+        return self.scorer.settings
 
     def added(self, *names: str) -> list[str]:
-        return [self.column_prefix + name for name in names]
+        return [self.settings.column_prefix + name for name in names]
+
+    @property
+    def score_columns(self) -> list[str]:
+        return self.added(*self.scorer.task.columns)
 
     def added_beside(self, carried: Sequence[str], *names: str) -> list[str]:
         """For the side files, whose columns give way: an input's own `reason` is no cause to refuse the job."""

@@ -8,80 +8,112 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from model.columns import ColumnChoice, resolve_columns
-from model.spec import ScorerSpec
+from model.data.columns import kept_columns
+from model.data.formats.base import SLICE_ROWS
+from model.errors import InputError
+from model.scoring.scorer import Outcome
+from model.scoring.settings import Settings
+from model.scoring.spec import ScorerSpec
+from pipeline.input.footers import extended
+from pipeline.input.pieces import rows_where
 from pipeline.job import REASON
-from pipeline.planning.schemas import refuse_clashes
-from pipeline.planning.sources import SLICE_ROWS
-from pipeline.precision import precision_for
-from pipeline.scoring import SharedScorer, score_columns
+from pipeline.launch.usual import runner_precision
+from pipeline.shared_scorer import SharedScorer, count_rows
 
 
 class ScorePairs(beam.PTransform):
-    """Adds the job's columns to a PCollection of Arrow tables.
+    """Adds the job's columns to Arrow tables, dicts or `beam.Row`s, and gives back the kind that it was given.
 
     Keywords are the job's flags. Rows that cannot be scored are counted, logged and left out; with
     `with_rejected=True` the result is instead the pair (scored, rejected), and a rejected row has its `reason`.
     """
 
     def __init__(
-        self,
-        model: str | os.PathLike[str] | None = None,
-        *,
-        premise_column: str | None = None,
-        hypothesis_column: str | None = None,
-        embeddings: str = "both",
-        column_prefix: str = "",
-        precision: str | None = None,
-        nli_model: str | None = None,
-        encoder_model: str | None = None,
-        escalate_to: str | None = None,
-        escalate_below: float | None = None,
-        nli_classes: tuple[str, ...] = (),
-        with_rejected: bool = False,
+        self, model: str | os.PathLike[str] | None = None, *, with_rejected: bool = False, **flags: Any
     ) -> None:
         super().__init__()
-        self._scorer_options: dict[str, Any] = {
-            "model": None if model is None else os.fspath(model),
-            "embeddings": embeddings,
-            "nli_model": nli_model,
-            "encoder_model": encoder_model,
-            "escalate_to": escalate_to,
-            "escalate_below": escalate_below,
-            "nli_classes": nli_classes,
-        }
-        self._precision = precision
-        self._columns = ColumnChoice(premise_column, hypothesis_column)
-        self._prefix, self._with_rejected = column_prefix, with_rejected
+        self._settings, self._with_rejected = Settings(model=model, **flags), with_rejected  # type: ignore[arg-type]
+        if self._settings.agreement is not None:
+            raise InputError(
+                "agreement needs a sample of the whole input, which a transform never sees; "
+                "find the threshold with `pairscore evaluate --escalate_to`, and give it as escalate_below"
+            )
 
-    def expand(self, tables: beam.PCollection) -> beam.PCollection | tuple[beam.PCollection, beam.PCollection]:
-        precision = self._precision or precision_for(type(tables.pipeline.runner).__name__)
-        spec = ScorerSpec.resolve(**self._scorer_options, precision=precision)
-        both = tables | "Score" >> beam.ParDo(_ScoreTables(spec, self._columns, self._prefix, self._with_rejected))
-        scored = both | "Scored" >> beam.Keys()
-        if not self._with_rejected:
-            return scored
-        return scored, both | "Rejected" >> beam.Values() | "Any" >> beam.Filter(lambda table: table.num_rows)
+    def expand(self, elements: beam.PCollection) -> beam.PCollection | tuple[beam.PCollection, beam.PCollection]:
+        spec = ScorerSpec.resolve(self._settings, runner_precision(type(elements.pipeline.runner).__name__))
+        batches = elements | "Batch" >> beam.BatchElements(SLICE_ROWS, SLICE_ROWS, element_size_fn=_share_of_batch)
+        marked = batches | "Score" >> beam.ParDo(_Score(spec, self._with_rejected)).with_output_types(Any)
+        scored = marked | "Scored" >> beam.FlatMap(_marked_as, True)
+        return (scored, marked | "Rejected" >> beam.FlatMap(_marked_as, False)) if self._with_rejected else scored
 
 
-class _ScoreTables(beam.DoFn):
-    def __init__(self, spec: ScorerSpec, columns: ColumnChoice, prefix: str, with_rejected: bool) -> None:
-        self._shared = SharedScorer(spec)
-        self._columns, self._prefix, self._with_rejected = columns, prefix, with_rejected
-        self._added = [prefix + name for name in (*spec.columns, *([REASON] if with_rejected else []))]
+class _Score(beam.DoFn):
+    """Marks its results in place of tagging them, because Dask's runner leaks tagged outputs."""
+
+    def __init__(self, spec: ScorerSpec, with_rejected: bool) -> None:
+        self._spec, self._shared, self._with_rejected = spec, SharedScorer(), with_rejected
+        self._added = [spec.settings.column_prefix + name for name in spec.task.columns]
+        self._reason = spec.settings.column_prefix + REASON
 
     def setup(self) -> None:
-        self._scorer = self._shared.acquire()
+        self._scorer = self._shared.acquire(self._spec)
 
-    def process(self, element: Any) -> Iterator[tuple[pa.Table, pa.Table]]:
+    def process(self, batch: list[Any]) -> Iterator[tuple[bool, Any]]:
         self._shared.count_loads()
-        whole = pa.table(element)
-        columns = resolve_columns(whole.schema, self._columns, "the table")
-        refuse_clashes(whole.column_names, self._added)
-        for start in range(0, max(len(whole), 1), SLICE_ROWS):
-            table = whole.slice(start, SLICE_ROWS)
-            outcome = score_columns(self._scorer, table[columns.premise], table[columns.hypothesis])
-            rejected = outcome.rejected_rows(table.columns, table.schema, {self._prefix + REASON: outcome.rejections()})
-            if len(rejected) and not self._with_rejected:
-                logging.warning("ScorePairs left out %d rows; with_rejected=True gives them to you", len(rejected))
-            yield outcome.scored_rows(table.columns, table.schema, self._prefix), rejected
+        for whole in (pa.table(element) for element in batch if not _is_row(element)):
+            for start in range(0, max(len(whole), 1), SLICE_ROWS):
+                yield from self._table(whole.slice(start, SLICE_ROWS))
+        if rows := list(filter(_is_row, batch)):
+            yield from self._rows(rows)
+
+    def _table(self, table: pa.Table) -> Iterator[tuple[bool, pa.Table]]:
+        choice = self._spec.settings.columns
+        texts = choice.resolve(table.schema, "the table").texts
+        kept = table.select(self._kept(table.column_names))
+        outcome = self._outcome([role.plain(table[name]) for role, name in zip(choice.roles, texts, strict=True)])
+        scores = dict(zip(self._added, outcome.scores.columns, strict=True))
+        yield True, extended(rows_where(kept.columns, outcome.accepted), kept.schema, scores)
+        if len(reasons := outcome.reasons[~outcome.accepted]):
+            rejected = rows_where(kept.columns, ~outcome.accepted)
+            yield False, extended(rejected, kept.schema, {self._reason: pa.array(reasons, pa.string())})
+
+    def _rows(self, rows: list[Any]) -> Iterator[tuple[bool, Any]]:
+        """Only the texts pass through Arrow, so other values stay the objects that they were."""
+        records = [row if isinstance(row, dict) else row._asdict() for row in rows]
+        names, choice = list(dict.fromkeys(name for record in records for name in record)), self._spec.settings.columns
+        texts = [[record.get(name) for record in records] for name in choice.text_columns(names, "a row")]
+        kept = set(self._kept(names))
+        outcome = self._outcome([role.column_of(values) for role, values in zip(choice.roles, texts, strict=True)])
+        scores = iter(outcome.scores.rename_columns(self._added).to_pylist())
+        for row, record, reason in zip(rows, records, outcome.reasons, strict=True):
+            result = {name: record[name] for name in record if name in kept} | (
+                {self._reason: reason} if reason else next(scores)
+            )
+            yield not reason, result if isinstance(row, dict) else beam.Row(**result)
+
+    def _kept(self, names: list[str]) -> list[str]:
+        return kept_columns(
+            names, self._spec.settings.keep_columns, [*self._added, *[self._reason] * self._with_rejected]
+        )
+
+    def _outcome(self, texts: list[pa.ChunkedArray]) -> Outcome:
+        count_rows(outcome := self._scorer.outcome(texts))
+        if (left_out := (~outcome.accepted).sum()) and not self._with_rejected:
+            logging.warning("ScorePairs left out %d rows; with_rejected=True gives them to you", left_out)
+        return outcome
+
+
+def _is_row(element: Any) -> bool:
+    """A dict of lists is a table, unless it has a plain value too."""
+    if isinstance(element, dict):
+        return any(value is None or isinstance(value, str | bytes) for value in element.values())
+    return hasattr(element, "_asdict")
+
+
+def _share_of_batch(element: Any) -> int:
+    return 1 if _is_row(element) else SLICE_ROWS
+
+
+def _marked_as(marked: Any, wanted: bool) -> Iterator[Any]:
+    if marked[0] == wanted:
+        yield marked[1]

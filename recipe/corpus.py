@@ -2,6 +2,7 @@
 
 import random
 import re
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +23,13 @@ SENTENCES_PER_SOURCE = {
 }
 WORDNET_SENTENCES_PER_OTHER = 0.39
 DOMAINS = {"captions": ["snli", "cad"], "prose": ["mnli", "wanli", "newprotocols", "semiauto_wiki"]}
+MORE_PROSE = ["mnli_extra_train", "fm2_train"]
+UNLABELLED = ["generated_unlabelled", "wikisplit_unlabelled", "creak_unlabelled"]
 HELD_OUT = ["snli_dev", "snli_test", "mnli_dev_matched", "stsb_dev", "stsb_test"]
-FILES = [f"{name}.parquet" for name in (*HELD_OUT, *(f"{source}_train" for source in SENTENCES_PER_SOURCE))]
+FILES = [
+    f"{name}.parquet"
+    for name in (*HELD_OUT, *(f"{source}_train" for source in SENTENCES_PER_SOURCE), *MORE_PROSE, *UNLABELLED)
+]
 
 
 class Pair(NamedTuple):
@@ -34,13 +40,18 @@ class Pair(NamedTuple):
 
 class Corpus:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._held_out = {
-            _letters(text)
-            for name in HELD_OUT
-            for column in pq.read_table(folder / f"{name}.parquet", columns=["premise", "hypothesis"]).columns
-            for text in column.to_pylist()
+            _letters(sentence)
+            for path in [*folder.glob("*_dev*.parquet"), *folder.glob("*_test.parquet")]
+            for row in pq.read_table(path).to_pylist()
+            for text in filter(None, map(row.get, ("premise", "hypothesis", "text")))
+            for sentence in (text, *re.split(r"(?<=[.!?])\s+|\n", text))
         }
-        self.gold = {name: self.allowed(read_pairs(folder / f"{name}_train.parquet")) for name in SENTENCES_PER_SOURCE}
+        self.gold = {name: self.read(f"{name}_train") for name in SENTENCES_PER_SOURCE}
+
+    def read(self, name: str) -> list[Pair]:
+        return self.allowed(read_pairs(self.folder / f"{name}.parquet"))
 
     def gold_of(self, domain: str) -> list[Pair]:
         return [pair for name in DOMAINS[domain] for pair in self.gold[name]]
@@ -73,7 +84,12 @@ def write_pairs(pairs: list[Pair], path: Path) -> None:
 
 
 def read_pairs(path: Path) -> list[Pair]:
-    return [Pair(**row) for row in pq.read_table(path, columns=list(Pair._fields)).to_pylist()]
+    return [Pair(*map(row.get, Pair._fields)) for row in pq.read_table(path).to_pylist()]
+
+
+def half_by_premise(pairs: list[Pair], half: int) -> list[Pair]:
+    """Half 0 of MultiNLI matched chooses and calibrates. Half 1 is only reported."""
+    return [pair for pair in pairs if zlib.crc32(pair.premise.encode()) % 2 == half]
 
 
 def _letters(text: str) -> str:

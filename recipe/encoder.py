@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from model.bundle import Weights, read_bundle, write_bundle
+from model.bundle.files import Weights, read_bundle, write_bundle
 from recipe.corpus import Corpus, write_pairs
 from recipe.wordnet import WordNet
 from recipe.workshop import Workshop

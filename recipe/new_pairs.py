@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from model.scorer import Scorer
+from model.scoring.scorer import Scorer
 from recipe.corpus import Corpus, Pair
 from recipe.wordnet import WordNet
 

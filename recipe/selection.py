@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model.scorer import Scorer, class_probabilities
+from model.scoring.scorer import Scorer
+from model.scoring.tasks.base import class_probabilities
 from recipe.corpus import Pair
 
 
@@ -24,11 +25,14 @@ def for_teacher(student: Scorer, gold: list[Pair], new: list[Pair], quota: Quota
     """The pairs for the teacher, and the gold pairs that are not among them."""
     unselected_count, searched_count, doubtful_count, disputed_count = (round(share * len(gold)) for share in quota)
     searched = new[unselected_count:][:searched_count]
-    doubtful = np.argsort(_probabilities(student, searched).max(axis=1), kind="stable")[:doubtful_count]
     labels = [student.classes.index(str(pair.label)) for pair in gold]
     by_dispute = np.argsort(_probabilities(student, gold)[np.arange(len(gold)), labels], kind="stable")
     disputed, rest = ([gold[row] for row in np.sort(rows)] for rows in np.split(by_dispute, [disputed_count]))
-    return [*new[:unselected_count], *(searched[row] for row in doubtful), *disputed], rest
+    return [*new[:unselected_count], *most_doubtful(student, searched, doubtful_count), *disputed], rest
+
+
+def most_doubtful(student: Scorer, pairs: list[Pair], count: int) -> list[Pair]:
+    return [pairs[row] for row in np.argsort(_probabilities(student, pairs).max(axis=1), kind="stable")[:count]]
 
 
 def _probabilities(student: Scorer, pairs: list[Pair]) -> np.ndarray:

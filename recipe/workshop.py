@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from model.bundle import CONFIG_FILE
+from model.bundle.files import CONFIG_FILE
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ pytest.register_assert_rewrite("tests.support.jobs")
 @pytest.fixture
 def bundle_copy(tmp_path):
     """Makes a copy of the embedded bundle with some of its configuration changed."""
-    from model.bundle import EMBEDDED
+    from model.bundle.files import EMBEDDED
 
     def make(**changes):
         folder = shutil.copytree(EMBEDDED, tmp_path / "bundle", dirs_exist_ok=True)

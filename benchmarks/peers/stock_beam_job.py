@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 from apache_beam.ml.inference.base import ModelHandler, RunInference
 
 from model import metrics
-from model.bundle import read_bundle
+from model.bundle.files import read_bundle
 from model.network import tf
 from model.network.encoder import SentenceEncoder
 from model.network.esim import Esim
 from model.runtime.processor import usable_cores
-from model.text import read_pairs
-from model.tokens import Vocabulary
+from model.data.text import read_pairs
+from model.bundle.tokens import Vocabulary
 
 PADDED_LENGTH = 64
 Row = dict[str, Any]

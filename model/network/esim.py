@@ -4,8 +4,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from model.bundle import Weights
-from model.config import WORD_MATCH_GAIN, Config
+from model.bundle.config import WORD_MATCH_GAIN, Config
+from model.bundle.files import Weights
 from model.network.layers import (
     BiLSTM,
     Composite,

@@ -3,10 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
-from model.batching import by_length
+from model.data.batching import by_length
+from model.data.ragged import Ragged
 from model.network.encoder import SentenceEncoder
 from model.network.esim import Esim
-from model.tokens import Ragged
 
 _BATCH_TOKENS = 8192
 _SENTENCES = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, None], tf.bool)]

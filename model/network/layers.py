@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from model.bundle import Weights
-from model.config import LAYER_NORM_EPSILON
-from model.positions import sinusoids
+from model.bundle.config import LAYER_NORM_EPSILON
+from model.bundle.files import Weights
+from model.bundle.positions import sinusoids
 
 Tensor: TypeAlias = Any
 

@@ -1,1 +1,1 @@
-"""The fast path: a bundle's weights laid out as LiteRT graphs, which do no arithmetic on padding."""
+"""Networks as LiteRT graphs written straight from their weights, and the processes that run them on every core."""

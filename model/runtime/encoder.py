@@ -9,14 +9,14 @@ weights, and a normalisation has only to scale.
 
 import numpy as np
 
-from model.batching import batches_of_equal
-from model.bundle import Weights
-from model.config import ENCODER_EMBEDDING_GAIN, LAYER_NORM_EPSILON, Config
-from model.positions import sinusoids
+from model.bundle.config import ENCODER_EMBEDDING_GAIN, LAYER_NORM_EPSILON, Config
+from model.bundle.files import Weights
+from model.bundle.positions import sinusoids
+from model.data.batching import batches_of_equal
+from model.data.ragged import Ragged
 from model.runtime.graph import Graph, Node
 from model.runtime.kernel import Kernel, Rows
 from model.runtime.words import by_word
-from model.tokens import Ragged
 
 _BATCH_TOKENS = 192
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from model.batching import batches_of_equal, in_batches
-from model.bundle import Weights
-from model.config import WORD_MATCH_GAIN, EsimConfig
+from model.bundle.config import WORD_MATCH_GAIN, EsimConfig
+from model.bundle.files import Weights
+from model.data.batching import batches_of_equal, in_batches
+from model.data.ragged import Ragged
 from model.runtime.graph import Graph, Node
 from model.runtime.kernel import Kernel, Rows
 from model.runtime.lstm import DIRECTIONS, BiLstm
 from model.runtime.words import by_word
-from model.tokens import Ragged
 
 _BLOCK_BYTES = 54 << 20
 _ALIGNED_TOKENS = 1024

@@ -9,6 +9,12 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 _TYPES = {"float32": schema.TensorType.FLOAT32, "int32": schema.TensorType.INT32, "int8": schema.TensorType.INT8}
+_OPTIONS = {
+    "ADD": schema.AddOptionsT,
+    "SUB": schema.SubOptionsT,
+    "MUL": schema.MulOptionsT,
+    "GELU": schema.GeluOptionsT,
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Graph:
 
     def elementwise(self, name: str, x: Node, *others: Node | np.ndarray | float) -> Node:
         nodes = [x, *(y if isinstance(y, Node) else self._constant(np.atleast_1d(np.float32(y))) for y in others)]
-        options = {"ADD": schema.AddOptionsT(), "SUB": schema.SubOptionsT(), "MUL": schema.MulOptionsT()}.get(name)
+        options = _OPTIONS[name]() if name in _OPTIONS else None
         return self._apply(name, nodes, np.broadcast_shapes(*(node.shape for node in nodes)), options)
 
     def sigmoid(self, x: Node) -> Node:
@@ -72,6 +78,11 @@ class Graph:
 
     def rsqrt(self, x: Node) -> Node:
         return self.elementwise("RSQRT", x)
+
+    def normalise(self, x: Node, gain: np.ndarray, offset: np.ndarray, epsilon: float) -> Node:
+        last = len(x.shape) - 1
+        centred = x - self.mean(x, last)
+        return centred * self.rsqrt(self.mean(centred * centred, last) + epsilon) * gain + offset
 
     def softmax(self, x: Node) -> Node:
         return self._apply("SOFTMAX", [x], x.shape, schema.SoftmaxOptionsT(beta=1.0))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from model.quiet import muted_stderr
 from model.runtime.graph import Node
+from model.runtime.quiet import muted_stderr
 
 
 class Rows(NamedTuple):

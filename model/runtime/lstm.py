@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model.bundle import Weights
+from model.bundle.files import Weights
+from model.data.ragged import Ragged
 from model.runtime.graph import Graph
 from model.runtime.kernel import Kernel, Rows
-from model.tokens import Ragged
 
 DIRECTIONS = ("forward", "backward")
 

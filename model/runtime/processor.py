@@ -14,9 +14,13 @@ def usable_cores() -> int:
     return loky.cpu_count()
 
 
+def has_nvidia_driver() -> bool:
+    return shutil.which("nvidia-smi") is not None
+
+
 def has_gpu() -> bool:
     """TensorFlow takes seconds to import, so it is asked only where NVIDIA's driver is installed."""
-    if not shutil.which("nvidia-smi"):
+    if not has_nvidia_driver():
         return False
     from model.network import HAS_GPU
 
@@ -26,6 +30,13 @@ def has_gpu() -> bool:
 def faster_precision() -> str:
     """A GPU runs only float32, and a CPU gains from int8 only if it has dot products for it."""
     return "int8" if _has_int8_dot_products() and not has_gpu() else "float32"
+
+
+def faster_hub_precision() -> str:
+    """A Transformer's large products gain from int8 with AVX2 alone too, though not against AVX-512's float32."""
+    description = _LINUX_DESCRIPTION.read_text() if _LINUX_DESCRIPTION.exists() else ""
+    gains = _has_int8_dot_products() or ("avx2" in description and "avx512f" not in description)
+    return "int8" if gains and not has_nvidia_driver() else "float32"
 
 
 def _has_int8_dot_products() -> bool:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from model.data.ragged import Ragged
 from model.runtime.kernel import Kernel, Rows
-from model.tokens import Ragged
 
 _WORDS_TOGETHER = 256
 

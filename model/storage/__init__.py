@@ -6,10 +6,10 @@ from functools import cache
 from typing import TypeVar
 
 from model.errors import InputError
-from model.storage.base import FileInfo, Storage
+from model.storage.base import FileInfo, Storage, StorageError
 from model.storage.local import LocalStorage
 
-__all__ = ["FileInfo", "Storage", "at", "canonical", "in_parallel", "is_remote", "read", "write"]
+__all__ = ["FileInfo", "Storage", "StorageError", "at", "canonical", "in_parallel", "is_remote", "read", "write"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

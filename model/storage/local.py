@@ -4,11 +4,13 @@ import hashlib
 import os
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
+
+import google_crc32c
 
 from model.storage.base import FileInfo
 
@@ -29,9 +31,14 @@ class LocalStorage:
         # ctime too, because copying tools restore mtime.
         return FileInfo(path, status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}")
 
-    def walk(self, folder: str, first_step: str = "*") -> Iterator[FileInfo]:
+    def walk(self, folder: str, first_step: str = "*", needs: Callable[[str], bool] = bool) -> Iterator[FileInfo]:
+        def on_error(error: OSError) -> None:
+            # os.walk's default is to skip a folder that it cannot read, which would lose its rows silently.
+            if not isinstance(error, FileNotFoundError | NotADirectoryError) and needs(error.filename):
+                raise error
+
         above: dict[str, frozenset[str]] = {folder: frozenset()}
-        for parent, folders, names in os.walk(folder, onerror=_raise_unless_absent, followlinks=True):
+        for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
             ancestors, real = above.pop(parent), os.path.realpath(parent)
             if real in ancestors:  # A link back up the tree.
                 folders.clear()
@@ -48,6 +55,13 @@ class LocalStorage:
     def digest(self, file: FileInfo) -> str:
         with open(file.path, "rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    def checksum(self, file: FileInfo) -> str:
+        value = 0
+        with open(file.path, "rb") as stream:
+            while block := stream.read(1 << 20):
+                value = google_crc32c.extend(value, block)
+        return f"{value:08x}"
 
     def read(self, path: str) -> bytes:
         return Path(path).read_bytes()
@@ -69,12 +83,11 @@ class LocalStorage:
         finally:
             temporary.unlink(missing_ok=True)
 
+    def move(self, path: str, target: str) -> None:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            os.replace(path, target)
+
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError):
             os.remove(path)
-
-
-def _raise_unless_absent(error: OSError) -> None:
-    # os.walk's default is to skip a folder that it cannot read, which would lose its rows silently.
-    if not isinstance(error, FileNotFoundError | NotADirectoryError):
-        raise error

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from model import storage
-from model.bundle import Weights
+from model.bundle.files import Weights
 from model.errors import InputError
 
 FILE_PREFIX = "_checkpoint-"

@@ -8,15 +8,16 @@ import numpy as np
 from keras import ops
 
 from model import metrics
-from model.bundle import Weights
-from model.config import Config
-from model.dataset import Dataset
+from model.bundle.config import Config
+from model.bundle.files import Weights
+from model.bundle.tokens import Vocabulary
+from model.data.ragged import Ragged
 from model.network import losses
 from model.network.encoder import SentenceEncoder
 from model.network.inference import KerasEncoder
 from model.network.layers import Tensor
-from model.tokens import Ragged, Vocabulary
 from model.training import batches
+from model.training.dataset import Dataset
 from model.training.examples import contradicted_triples, entailed_pairs, hold_out
 from model.training.loop import Objective
 from model.training.settings import ENCODER_OBJECTIVES, Settings

@@ -3,9 +3,8 @@
 import numpy as np
 from keras import ops
 
-from model import metrics
-from model.bundle import Weights
-from model.config import Config
+from model.bundle.config import Config
+from model.bundle.files import Weights
 from model.network import losses
 from model.network.esim import Esim
 from model.network.inference import KerasEsim
@@ -28,12 +27,9 @@ class EsimTask:
         self.objectives = [Objective("classification", self._batches, self._inputs, self._loss)]
 
     def dev_score(self) -> tuple[str, float]:
-        return "accuracy", float((self._dev_logits().argmax(axis=1) == self._dev.targets.argmax(axis=1)).mean())
+        return "accuracy", float((self.dev_logits().argmax(axis=1) == self._dev.targets.argmax(axis=1)).mean())
 
-    def temperature(self) -> float:
-        return metrics.fit_temperature(self._dev_logits(), self._dev.targets)
-
-    def _dev_logits(self) -> np.ndarray:
+    def dev_logits(self) -> np.ndarray:
         return self._inference.logits(self._dev.ids, self._dev.premises, self._dev.hypotheses)
 
     def _batches(self, rng: np.random.Generator) -> list[np.ndarray]:

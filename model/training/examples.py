@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from model.dataset import Dataset
+from model.data.ragged import Ragged
 from model.errors import InputError
-from model.tokens import Ragged
+from model.training.dataset import Dataset
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 4000
 _POSITIVE_CLASSES, _NEGATIVE_CLASSES = ("entailment", "match"), ("contradiction", "not_match")

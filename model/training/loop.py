@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from model.bundle import Weights
+from model.bundle.files import Weights
 from model.network.layers import Composite, Tensor
 from model.training.checkpoint import Checkpoint
 from model.training.settings import Settings

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from model.bundle import Bundle
-from model.dataset import Dataset
-from model.tokens import Vocabulary
+from model.bundle.files import Bundle
+from model.bundle.tokens import Vocabulary
+from model.training import review
 from model.training.checkpoint import Checkpoint
+from model.training.dataset import Dataset
 from model.training.examples import ClassifiedPairs, classified_pairs, hold_out
 from model.training.settings import ENCODER_OBJECTIVES, ESIM_OBJECTIVES, Settings
 
@@ -24,12 +25,19 @@ def train(start: Bundle, data: Dataset, dev: Dataset | None, settings: Settings,
     if examples:
         set_seed(settings.seed)
         task = EsimTask(bundle.config, bundle.esim, *examples, settings)
-        weights = fit(task, settings, checkpoint)
-        bundle = replace(bundle, esim=weights, config=replace(bundle.config, temperature=task.temperature()))
+        dev_targets, was_trained = examples[1].targets, "logits/kernel" in bundle.esim
+        before = task.dev_logits() if was_trained else None
+        weights, after = fit(task, settings, checkpoint), task.dev_logits()
+        temperature = review.temperature(after, dev_targets, bundle.config.temperature if was_trained else 1.0)
+        bundle = replace(bundle, esim=weights, config=replace(bundle.config, temperature=temperature))
+        review.compare(before, after, dev_targets, bundle.config.classes)
     if settings.trains(ENCODER_OBJECTIVES):
         set_seed(settings.seed)
         encoder_task = EncoderTask(bundle.config, bundle.encoder, vocabulary, data, dev, settings)
+        earlier = encoder_task.dev_score() if len(bundle.encoder) > 1 else None
         bundle = replace(bundle, encoder=fit(encoder_task, settings, checkpoint))
+        if earlier:
+            review.compare_scores("the encoder's", *earlier, encoder_task.dev_score()[1])
     return bundle
 
 

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from model.bundle import Bundle, read_bundle
-from model.columns import fold
-from model.config import Config, in_class_order
-from model.dataset import Dataset
+from model.bundle.config import Config, in_class_order
+from model.bundle.files import Bundle, read_bundle
+from model.data.columns import fold
+from model.data.text import without_joiners
 from model.errors import InputError
 from model.training import vocabulary
+from model.training.dataset import Dataset
 
 _MOST_CLASSES = 200
 _WITHOUT_WEIGHTS = ("max_tokens", "dropout")
 
 
 def new_bundle(config: Config, data: Dataset, source: str, vocabulary_size: int, seed: int) -> Bundle:
-    texts = data.pairs.sentences.texts.to_pylist()
+    texts = without_joiners(data.pairs.sentences.texts).to_pylist()
     if source == "text":
         tokenizer, table = vocabulary.from_text(texts, vocabulary_size, config.embedding_width, seed)
     else:
@@ -29,7 +30,7 @@ def existing_bundle(folder: str, overrides: Sequence[str]) -> Bundle:
     for override in overrides:
         if not override.partition("=")[0].endswith(_WITHOUT_WEIGHTS):
             raise InputError(f"--set {override} would not fit the weights of --init_from; drop one of the two flags")
-    bundle = read_bundle(None if folder == "embedded" else folder).unpack()
+    bundle = read_bundle(folder).unpack()
     return replace(bundle, config=with_overrides(bundle.config, overrides))
 
 

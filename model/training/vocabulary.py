@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
+from model.backends.hub_reference import pin_encoder, require_hub_extra
 from model.errors import InputError
-from model.hub.reference import require_hub_extra
 
 UNKNOWN = "[UNK]"
 _ENTRY_SCALE = 0.5
@@ -29,9 +29,9 @@ def from_text(texts: list[str], size: int, width: int, seed: int) -> tuple[str, 
 def from_hub(name: str, texts: list[str], width: int) -> tuple[str, np.ndarray]:
     """The model's word pieces, and its input embeddings reduced to `width`."""
     require_hub_extra("--vocabulary")
-    from model.hub.models import word_vectors
+    from model.backends.hub_pytorch import word_vectors
 
-    tokenizer, vectors = word_vectors(name)
+    tokenizer, vectors = word_vectors(pin_encoder(name, "--vocabulary"))
     if vectors.shape[1] < width:
         raise InputError(f"{name} has word vectors of width {vectors.shape[1]}; set embedding_width to at most that")
     tokenizer.normalizer = _tolerant(tokenizer.normalizer)

@@ -4,51 +4,81 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from model import metrics
+from model.data.sources import Source
+from model.scoring.spec import ScorerSpec
 from pipeline.audit.summary import Summary
 
 _WORRYING_SHARE = 0.05
+_MULTILINGUAL_CLASSIFIER = "--nli_model=MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+_MULTILINGUAL_ENCODER = "--encoder_model=sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _FEWEST_FOR_A_PERMUTATION, _FAR_BETTER = 6, 0.25
 
 
 def has_labels(summary: Summary) -> bool:
     """False too when the label column mostly holds something other than the model's classes."""
-    return bool(summary.confusion.sum() >= max(summary.foreign_labels, 1))
+    return summary.audit.labelled >= max(summary.foreign_labels, 1)
 
 
 def measures(summary: Summary, classes: Sequence[str]) -> dict[str, Any]:
     found = {
-        "predictions": dict(zip(classes, summary.predictions.tolist(), strict=True)),
+        "predictions": dict(zip(classes, np.broadcast_to(summary.predictions, len(classes)).tolist(), strict=True)),
         "rejected_by_reason": dict(sorted(summary.reasons.items(), key=lambda item: (-item[1], item[0]))),
         "truncated": summary.truncated,
         "mostly_unknown": summary.mostly_unknown,
+        "other_language": summary.other_language,
         "escalated": summary.escalated,
     }
-    if has_labels(summary):
-        found |= metrics.classification_metrics(summary.confusion, summary.reliability, classes)
-    return found
+    return found | summary.audit.measures(classes) if has_labels(summary) else found
 
 
-def warnings(summary: Summary, classes: Sequence[str]) -> list[str]:
-    found = []
-    if (share := summary.mostly_unknown / max(summary.scored, 1)) > _WORRYING_SHARE:
+def warnings(summary: Summary, spec: ScorerSpec) -> list[str]:
+    found, classes = [], spec.task.classes
+    if (share := summary.other_language / max(summary.scored, 1)) > _WORRYING_SHARE and spec.bundle_is_english:
+        escalated = " They were all escalated." if spec.escalate_to and spec.task.starts_with_bundle else ""
+        found.append(
+            f"{share:.0%} of rows are in another language, and the embedded model reads only English.{escalated} "
+            f"For such text use {_MULTILINGUAL_ENCODER}{f' and {_MULTILINGUAL_CLASSIFIER}' * bool(classes)}."
+        )
+    elif (share := max(share, summary.mostly_unknown / max(summary.scored, 1))) > _WORRYING_SHARE:
         found.append(
             f"{share:.0%} of rows have many tokens unknown to the model, so they may be in a language that it lacks; "
-            "see unknown_fraction, and choose another --model or --nli_model."
+            "choose another --model or --nli_model."
         )
     if (share := summary.truncated / max(summary.scored, 1)) > _WORRYING_SHARE:
         found.append(
-            f"{share:.0%} of rows were truncated, so only their beginnings were scored; split them into sentences."
+            f"{share:.0%} of rows were truncated, so only their beginnings were scored; split them into sentences, "
+            "or check a claim against a whole document with --task=support."
         )
     if summary.foreign_labels:
+        listed = ", ".join(classes[:10]) + ", …" * (len(classes) > 10)
         found.append(
-            f"{summary.foreign_labels:,} rows have a label other than {', '.join(classes)} and count as unlabelled; "
+            f"{summary.foreign_labels:,} rows have a label other than {listed} and count as unlabelled; "
             "if the labels are integers for these classes, say which is which with --label_names."
         )
-    if has_labels(summary) and (mix_up := _mix_up(summary.confusion, classes)):
+    if has_labels(summary) and (mix_up := _mix_up(*summary.audit.tables(classes)[::2])):
         found.append(mix_up)
     return found
+
+
+def changed_types(sources: list[Source], schema: pa.Schema) -> list[str]:
+    changed = {
+        name: kind for source in sources for name, kind in source.layout.details.get("changed_types", {}).items()
+    }
+    return [
+        f"Column {name!r} keeps its values but not Parquet's {kind} type, which Arrow cannot write; "
+        f"other tools will see {schema.field(name).type}."
+        for name, kind in changed.items()
+        if name in schema.names
+    ]
+
+
+def lost_warning(rows: int, path: str) -> str:
+    return (
+        f"{rows:,} rows of files that are no longer in the input, such as {path}, were damaged or deleted, "
+        "and are left out."
+    )
 
 
 def _mix_up(confusion: np.ndarray, classes: Sequence[str]) -> str | None:

@@ -5,13 +5,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from model.scoring.tasks.base import Task
 from pipeline.audit.summary import CONFIDENCE_BINS, Summary
 
 _ISSUES_SHOWN = 15
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96)
 
 
-def render_report(manifest: dict[str, Any], summary: Summary) -> str:
+def render_report(manifest: dict[str, Any], summary: Summary, task: Task) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("pipeline.audit"),
         autoescape=True,
@@ -20,15 +21,19 @@ def render_report(manifest: dict[str, Any], summary: Summary) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": "{:,.0f}".format, "percent": "{:.1%}".format}
-    rows, confidence, right = summary.reliability[:, summary.reliability[0] > 0]
+    reliability = summary.audit.tables(task.classes)[1] if summary.audit.labelled else np.zeros((3, 0))
+    rows, confidence, right = reliability[:, reliability[0] > 0]
+    has_verdicts = summary.confidences.ndim > 0
     return templates.get_template("report.html").render(
         manifest=manifest,
         rows=manifest["rows"],
         measures=manifest["metrics"],
         summary=summary,
-        confidences=summary.confidences[0].tolist(),
-        similarities=summary.similarities.tolist(),
-        thresholds=_kept_by_threshold(summary),
+        confidences=summary.confidences[0].tolist() if has_verdicts else [],
+        headings=task.headings or [role.name for role in task.roles],
+        wanting=task.wanting,
+        similarities=np.atleast_1d(summary.similarities).tolist(),
+        thresholds=_kept_by_threshold(summary) if has_verdicts else [],
         reliability=list(zip(confidence / rows, right / rows, rows / rows.max(initial=1), strict=True)),
         issues=summary.label_issues[:_ISSUES_SHOWN],
     )

@@ -9,6 +9,8 @@ from apache_beam.options import pipeline_options as groups
 from apache_beam.runners.runner import PipelineResult
 
 from model import storage
+from model.backends.hub_reference import require_hub_extra
+from model.bundle.files import EARLIER_EMBEDDED
 from model.errors import InputError
 from pipeline.job import Job
 from pipeline.launch.worker_wheel import build_worker_wheel
@@ -18,8 +20,8 @@ _MACHINE_TYPE = "n2-standard-4"
 _HARNESS_THREADS = 4
 
 
-def is_chosen(options: groups.PipelineOptions) -> bool:
-    return "dataflow" in options.view_as(groups.StandardOptions).runner.lower()
+def has_a_container_a_core(options: groups.PipelineOptions) -> bool:
+    return bool(options.view_as(groups.DebugOptions).lookup_experiment("use_multiple_sdk_containers"))
 
 
 @contextmanager
@@ -38,12 +40,12 @@ def configured(options: groups.PipelineOptions, job: Job) -> Iterator[None]:
     workers.machine_type = workers.machine_type or _MACHINE_TYPE
     debug = options.view_as(groups.DebugOptions)
     debug.number_of_worker_harness_threads = debug.number_of_worker_harness_threads or _HARNESS_THREADS
-    if not debug.lookup_experiment("use_multiple_sdk_containers"):
+    if not has_a_container_a_core(options):
         debug.add_experiment("no_use_multiple_sdk_containers")
 
     with tempfile.TemporaryDirectory() as folder:
         if not (workers.sdk_container_image or setup.setup_file or _stages_pairscore(setup.extra_packages or [])):
-            wheel = build_worker_wheel(Path(folder), with_hub=bool(job.scorer.hub_models))
+            wheel = build_worker_wheel(Path(folder), _pytorch_build(options, job))
             setup.extra_packages = [*(setup.extra_packages or []), str(wheel)]
         yield
 
@@ -61,13 +63,30 @@ def should_wait(options: groups.PipelineOptions, result: PipelineResult) -> bool
 
 
 def _refuse_local_paths(job: Job) -> None:
-    paths = [*(("--input", path) for path in job.inputs), ("--output", job.output), ("--model", job.scorer.bundle)]
+    bundle = None if job.settings.model in ("embedded", *EARLIER_EMBEDDED) else job.settings.model
+    paths = [*(("--input", path) for path in job.inputs), ("--output", job.output), ("--model", bundle)]
     for flag, path in paths:
         if path and not storage.is_remote(path):
             raise InputError(f"{flag} is {path}, which Dataflow's workers cannot reach; give a gs:// path")
     for flag, reference in job.scorer.hub_models.items():
-        if reference.is_folder:
-            raise InputError(f"--{flag} is {reference.name}, which Dataflow's workers cannot reach; give a hub name")
+        if reference.is_folder and not storage.is_remote(reference.name):
+            raise InputError(
+                f"--{flag} is {reference.name}, which Dataflow's workers cannot reach; give a hub name or gs://"
+            )
+
+
+def _pytorch_build(options: groups.PipelineOptions, job: Job) -> str | None:
+    """None where every model runs on our own runtime."""
+    asked = [
+        *(options.view_as(groups.GoogleCloudOptions).dataflow_service_options or []),
+        *(options.view_as(groups.DebugOptions).experiments or []),
+    ]
+    has_gpu = any(option.startswith("worker_accelerator") for option in asked)
+    models = job.scorer.hub_models.values()
+    if has_gpu and models and job.scorer.hub_precision != "int8":
+        require_hub_extra("a hub model on a GPU")
+        return "cuda"
+    return None if all(reference.is_native for reference in models) else "cpu"
 
 
 def _is_inside(path: str, folder: str) -> bool:

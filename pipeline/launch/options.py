@@ -12,7 +12,7 @@ from model.flags import Parser
 from model.runtime.processor import usable_cores
 
 _DASK_MODULE = "apache_beam.runners.dask.dask_runner"
-# Beam's threads read, tokenise and write. A few keep any number of the scorer's streams fed.
+# Beam's threads read, tokenise and write. A few keep any number of the scoring processes fed.
 _MOST_LOCAL_THREADS = 8
 
 
@@ -49,6 +49,7 @@ def beam_options(arguments: Sequence[str]) -> PipelineOptions:
 
 
 def _parser() -> argparse.ArgumentParser:
+    """Beam has no public way to list its options. This hook is what its guide tells subclasses to define."""
     parser = _StrictParser("pipeline.run", None)
     for group in {group.__name__: group for group in PipelineOptions.__subclasses__()}.values():
         group._add_argparse_args(parser)

@@ -1,28 +1,37 @@
-"""Shows progress by watching receipts appear, which works on every runner."""
+"""Shows progress by watching receipts and workers' notes appear, which works on every runner."""
 
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from tqdm import tqdm
 
-from pipeline.job import Job
-from pipeline.output.folder import RECEIPTS, Folder, Receipt
-from pipeline.planning.plan import Plan
+from pipeline.job import JobError
+from pipeline.output.claim import Run
+from pipeline.output.folder import PROGRESS, RECEIPTS
 
-_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LINES = 0.5, 10
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_CLAIMS = 0.5, 10, 10
 _PAUSE_PER_SECOND_OF_LOOKING = 50
 
 
 @contextmanager
-def showing_progress(job: Job, plan: Plan) -> Iterator[None]:
-    pending = {item.part: item.rows for item in plan.slices if item.part not in plan.finished}
-    reused = f", reusing {plan.reused_rows:,}" if plan.reused_rows else ""
-    print(f"Scoring {sum(pending.values()):,} rows{reused}", file=sys.stderr)
-    finished = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(Folder(job.output), pending, finished), daemon=True)
+def showing_progress(find_run: Callable[[], Run | None]) -> Iterator[None]:
+    """On Dataflow there is no run until a worker has planned."""
+    finished, first = threading.Event(), find_run()
+
+    def watch() -> None:
+        run = first
+        with suppress(OSError, JobError):
+            while not run and not finished.wait(_SECONDS_BETWEEN_CLAIMS):
+                run = _announced(find_run())
+            if run:
+                _watch(run, finished)
+
+    _announced(first)
+    watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
         yield
@@ -31,16 +40,22 @@ def showing_progress(job: Job, plan: Plan) -> Iterator[None]:
         watcher.join()
 
 
-def _watch(folder: Folder, pending: dict[str, int], finished: threading.Event) -> None:
-    total, done = sum(pending.values()), 0
+def _announced(run: Run | None) -> Run | None:
+    if run:
+        reused = run.plan.reused_rows
+        print(f"Scoring {run.plan.rows - reused:,} rows{f', reusing {reused:,}' * bool(reused)}", file=sys.stderr)
+    return run
+
+
+def _watch(run: Run, finished: threading.Event) -> None:
+    total, done = run.plan.rows - run.plan.reused_rows, 0
     started = last_line = time.monotonic()
     pause = _SECONDS_BETWEEN_LOOKS
     with tqdm(total=total, unit=" rows", unit_scale=True, smoothing=0, disable=None, leave=False) as bar:
         while not finished.wait(pause):
             before = time.monotonic()
             with suppress(OSError):
-                receipts = filter(None, map(Receipt.parse, folder.list(RECEIPTS).sizes))
-                done += sum(pending.pop(receipt.part, 0) for receipt in receipts)
+                done = _rows_done(run)
             now = time.monotonic()
             pause = max(_SECONDS_BETWEEN_LOOKS, _PAUSE_PER_SECOND_OF_LOOKING * (now - before))
             if not bar.disable:
@@ -50,3 +65,15 @@ def _watch(folder: Folder, pending: dict[str, int], finished: threading.Event) -
                 rate, last_line = done / (now - started), now
                 left = tqdm.format_interval((total - done) / rate)
                 print(f"{done:,} of {total:,} rows, {rate:,.0f} rows/s, {left} left", file=sys.stderr)
+
+
+def _rows_done(run: Run) -> int:
+    written = run.folder.list(RECEIPTS).receipts.keys() - run.plan.finished.keys()
+    done = Counter(
+        {at: sum(item.rows for item in unit if item.part in written) for at, unit in enumerate(run.plan.units)}
+    )
+    for name in run.folder.list(PROGRESS).files:
+        if name.startswith(f"{PROGRESS}/{run.id}-"):
+            unit, rows = map(int, name.split("-")[-2:])
+            done[unit] = max(done[unit], rows)
+    return done.total()

@@ -15,16 +15,18 @@ from pipeline.job import Job, JobError
 from pipeline.launch import dataflow
 from pipeline.launch.options import beam_options
 from pipeline.launch.progress import showing_progress
-from pipeline.output.claim import claim, locked
-from pipeline.planning.plan import Plan
+from pipeline.output.claim import Run, locked, owner
+from pipeline.output.folder import Folder
+from pipeline.output.plan import Plan
+from pipeline.start import start
 
 
-def execute(job: Job, plan: Plan, beam_arguments: Sequence[str]) -> bool:
+def execute(job: Job, plan: Plan | None, beam_arguments: Sequence[str]) -> bool:
     """Whether the job has committed. It has not if the options asked only to submit, stage or check it."""
     for library in ("apache_beam", "distributed"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     options = beam_options(beam_arguments)
-    return _on_dataflow(job, plan, options) if dataflow.is_chosen(options) else _attached(job, plan, options)
+    return _attached(job, plan, options) if plan else _on_dataflow(job, options)
 
 
 def _attached(job: Job, plan: Plan, options: PipelineOptions) -> bool:
@@ -32,24 +34,29 @@ def _attached(job: Job, plan: Plan, options: PipelineOptions) -> bool:
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(job.output))
-            run = claim(job, plan)
+            run = start(job, plan)
         except (PermissionError, NotADirectoryError) as error:
             raise InputError(f"cannot write to --output: {error}") from None
         graph.build(pipeline, job, run)
-        _finish(job, plan, pipeline.run)
+        _finish(lambda: run, pipeline.run)
     return True
 
 
-def _on_dataflow(job: Job, plan: Plan, options: PipelineOptions) -> bool:
+def _on_dataflow(job: Job, options: PipelineOptions) -> bool:
+    before = owner(Folder(job.output))
+
+    def find_run() -> Run | None:
+        return Run(job, now) if (now := owner(Folder(job.output))) and now != before else None
+
     with dataflow.configured(options, job):
         pipeline = _pipeline(options)
-        graph.build(pipeline, job, run=None)
+        graph.build(pipeline, job, run=None, one_core_each=dataflow.has_a_container_a_core(options))
         try:
             result = pipeline.run()
         except Exception as error:
             raise JobError(f"Dataflow did not accept the job: {_cause(error)}") from error
     if waiting := dataflow.should_wait(options, result):
-        _finish(job, plan, lambda: result)
+        _finish(find_run, lambda: result)
     return waiting
 
 
@@ -60,10 +67,10 @@ def _pipeline(options: PipelineOptions) -> beam.Pipeline:
         raise InputError(str(error)) from None
 
 
-def _finish(job: Job, plan: Plan, start: Callable[[], PipelineResult]) -> None:
+def _finish(find_run: Callable[[], Run | None], submit: Callable[[], PipelineResult]) -> None:
     try:
-        with showing_progress(job, plan):
-            result = start()
+        with showing_progress(find_run):
+            result = submit()
             # Beam never closes the client that it opens for Dask.
             with getattr(result, "client", nullcontext()):
                 result.wait_until_finish()

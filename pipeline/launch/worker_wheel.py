@@ -1,5 +1,6 @@
 """Packs the running code into a wheel, so that workers get the same release from a clone or an installation."""
 
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import model
 import pipeline
 
 
-def build_worker_wheel(folder: Path, with_hub: bool) -> Path:
+def build_worker_wheel(folder: Path, pytorch: str | None) -> Path:
     release = metadata.version("pairscore")
     path = folder / f"pairscore-{release}-py3-none-any.whl"
     header = ["Metadata-Version: 2.1", "Name: pairscore", f"Version: {release}"]
@@ -20,12 +21,22 @@ def build_worker_wheel(folder: Path, with_hub: bool) -> Path:
             for file in sorted(root.rglob("*")):
                 if file.is_file() and "__pycache__" not in file.parts:
                     wheel.write(str(file), file.relative_to(root.parent).as_posix())
-        requirements = [f"Requires-Dist: {pin}" for pin in _pins("hub" if with_hub else "")]
+        requirements = [f"Requires-Dist: {pin}" for pin in [*_pins("hub" if pytorch else ""), *_cpu_build(pytorch)]]
         wheel.writestr(f"{wheel.dist_info_path}/METADATA", "\n".join([*header, *requirements, ""]))
         wheel.writestr(
             f"{wheel.dist_info_path}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
     return path
+
+
+def _cpu_build(pytorch: str | None) -> list[str]:
+    """By its address, because a wheel cannot name an index, and the default one has only the CUDA build."""
+    if pytorch != "cpu":
+        return []
+    release, python = metadata.version("torch").partition("+")[0], "cp{}{}".format(*sys.version_info)
+    return [
+        f"torch @ https://download.pytorch.org/whl/cpu/torch-{release}%2Bcpu-{python}-{python}-manylinux_2_28_x86_64.whl"
+    ]
 
 
 def _pins(extra: str) -> list[str]:

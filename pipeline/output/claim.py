@@ -5,30 +5,19 @@ the latest run wins and an earlier one stops, on storage that has no locks. On o
 """
 
 import fcntl
-import json
 import os
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from model import storage
 from model.errors import InputError
 from pipeline.job import Job, JobError
-from pipeline.output.folder import (
-    CLAIM,
-    FORMAT_VERSION,
-    LABEL_ISSUES,
-    MANIFEST,
-    PLANS,
-    REPORT,
-    SUCCESS,
-    Folder,
-    Receipt,
-)
-from pipeline.planning.plan import Plan
+from pipeline.output import stored
+from pipeline.output.folder import CLAIM, LABEL_ISSUES, MANIFEST, PLANS, REPORT, SUCCESS, Folder, aside, files_of
+from pipeline.output.history import read_stored
+from pipeline.output.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -43,63 +32,71 @@ class Run:
     @property
     def plan(self) -> Plan:
         try:
-            return stored_plan(self.folder, self.id)
+            return _stored_plan(self.folder, self.id)
         except FileNotFoundError:
-            raise self._displaced() from None
+            raise self._stopped() from None
 
     def require_claim(self) -> None:
-        if self._owner() != self.id:
-            raise self._displaced()
+        if owner(self.folder) != self.id:
+            raise self._stopped()
 
     @contextmanager
-    def publishing(self, receipt: Receipt | None = None) -> Iterator[None]:
-        """Around the appearance of a part or of `_SUCCESS`. Takes back what a new owner has no use for."""
+    def publishing(self, part: str | None = None) -> Iterator[None]:
+        """Around the appearance of a part or of `_SUCCESS`. Takes out of view what a new owner has no use for."""
         self.require_claim()
-        yield
-        if (owner := self._owner()) == self.id:
-            return
-        if not (owner and receipt and Run(self.job, owner)._wants(receipt)):
-            self.folder.delete(SUCCESS)
-            self.folder.delete(*([receipt.name, *receipt.files] if receipt else []))
-        raise self._displaced()
-
-    def _wants(self, receipt: Receipt) -> bool:
         try:
-            plan = self.plan
-        except JobError:
-            return False
-        return plan.schema_fingerprint == receipt.schema_fingerprint and any(
-            s.part == receipt.part for s in plan.slices
-        )
-
-    def _owner(self) -> str | None:
-        try:
-            return json.loads(self.folder.read(CLAIM))["run"]
+            yield
         except FileNotFoundError:
-            return None
+            self.require_claim()
+            raise
+        if (rival := owner(self.folder)) == self.id:
+            return
+        theirs = read_stored(self.folder, f"{PLANS}/{rival}", stored.plan_from_json)
+        is_wanted = theirs and any(item.part == part for item in theirs.slices)
+        if not (theirs and is_wanted and theirs.schema_fingerprint == self.plan.schema_fingerprint):
+            self.folder.delete(SUCCESS)
+        if part and rival and not is_wanted:
+            self.folder.move({name: aside(name) for name in files_of(part)})
+        raise self._stopped()
 
-    def _displaced(self) -> JobError:
+    def _stopped(self) -> JobError:
+        if owner(self.folder) in (None, self.id):
+            return JobError(f"{self.job.output} was deleted or damaged during the run; run the same command again")
         return JobError(f"another job has taken over {self.job.output}; let that one finish")
 
 
-def claim(job: Job, plan: Plan) -> Run:
-    """Takes the folder over and clears it of all that the plan has no use for."""
-    run = Run(job, uuid.uuid4().hex)
+def owner(folder: Folder) -> str | None:
+    claimed = read_stored(folder, CLAIM, stored.claim_from_json)
+    return claimed and claimed[0]
+
+
+def claim(job: Job, plan: Plan, run_id: str) -> Run:
+    """Takes the folder over and brings back what the plan wants from aside. Only a commit removes a whole part."""
+    run = Run(job, run_id)
     folder = run.folder
-    record = {"format_version": FORMAT_VERSION, "run": run.id, "settings": job.settings()}
-    folder.write(CLAIM, json.dumps(record).encode())
     folder.delete(SUCCESS)
+    folder.write(f"{PLANS}/{run.id}", stored.plan_to_json(plan))
+    folder.write(CLAIM, stored.claim_to_json(run.id, plan.record))
     folder.delete(MANIFEST, REPORT, LABEL_ISSUES)
-    folder.write(f"{PLANS}/{run.id}", plan.to_json())
-    leftovers = folder.list().leftovers(filter(None, map(Receipt.parse, plan.finished.values())), run.id)
+    listing, parts = folder.list(), {item.part for item in plan.slices}
     run.require_claim()
-    folder.delete(*leftovers)
+    # A damaged part before its receipts, without which it would pass for one that may be whole.
+    folder.delete(*listing.names_of(parts - plan.finished.keys()))
+    receipts = (receipt for part in parts for receipt in listing.receipts.get(part, []))
+    folder.delete(
+        *(each.name for each in receipts if each.name != plan.finished.get(each.part)), *listing.litter(run.id)
+    )
+    returning = [name for part in plan.finished for name in files_of(part) if aside(name) in listing.files]
+    folder.move({aside(name): name for name in returning if name not in listing.files})
+    folder.delete(*(aside(name) for name in returning if name in listing.files))
     return run
 
 
 @lru_cache(maxsize=2)
-def stored_plan(folder: Folder, run_id: str) -> Plan:
-    return Plan.from_json(folder.read(f"{PLANS}/{run_id}"))
+def _stored_plan(folder: Folder, run_id: str) -> Plan:
+    if plan := read_stored(folder, f"{PLANS}/{run_id}", stored.plan_from_json):
+        return plan
+    raise FileNotFoundError
 
 
 @contextmanager
@@ -120,11 +117,3 @@ def locked(output: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def recorded_settings(folder: Folder) -> dict[str, Any]:
-    """Those of the folder's last run, if they can be read. Planning explains whatever is wrong with the folder."""
-    for name in (CLAIM, MANIFEST):
-        with suppress(OSError, KeyError, TypeError, ValueError):
-            return dict(json.loads(folder.read(name))["settings"])
-    return {}

@@ -1,74 +1,139 @@
 """The names in an output folder, and what a listing of it says."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from model import storage
 from model.storage import FileInfo
 from model.storage.local import TEMPORARY_SUFFIX
+from pipeline.job import fingerprint
 
-FORMAT_VERSION = 1
 SUCCESS, MANIFEST, REPORT, LABEL_ISSUES = "_SUCCESS", "_manifest.json", "_report.html", "_label_issues.parquet"
 REJECTED, RECEIPTS, LOADS, PLANS = "_rejected", "_state/receipts", "_state/loads", "_state/plans"
-CLAIM = "_state/claim.json"
+CLAIM, PROGRESS, ASIDE = "_state/claim.json", "_state/progress", "_state/aside"
 
 _PART = r"part-\w*-[0-9a-f]{16}-\d{12}\.parquet"
-_RECEIPT = re.compile(rf"{RECEIPTS}/({_PART})\.([0-9a-f]+)\.(\d+)\.(\d+)\.json")
+_PART_FILE = re.compile(rf"(?:{ASIDE}/)?(?:{REJECTED}/)?({_PART})(?:\.aside)?")
+_RECEIPT = re.compile(rf"{RECEIPTS}/({_PART})((?:\.[0-9a-f]+){{3,4}})\.json")
 _TEMPORARY = re.compile(rf"(.*/)?\.[0-9a-f]{{32}}{re.escape(TEMPORARY_SUFFIX)}")
-_PER_RUN = re.compile(rf"({REJECTED}/)?{_PART}|({LOADS}|{PLANS})/[0-9a-f-]+|{_RECEIPT.pattern}")
+_PER_RUN = re.compile(rf"({LOADS}|{PLANS}|{PROGRESS})/[0-9a-f-]+")
 # File managers drop these into any folder that they show.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+def files_of(part: str) -> tuple[str, str]:
+    return part, f"{REJECTED}/{part}"
+
+
+def aside(name: str) -> str:
+    """Under another extension, so that no glob for Parquet files finds it."""
+    return f"{ASIDE}/{name}.aside"
 
 
 class Receipt(NamedTuple):
     """Written after a part, and holds its summary. The name alone tells whether the part is whole."""
 
     part: str
-    schema_fingerprint: str
-    part_size: int
-    rejected_size: int
+    schema: str
+    audit: str
+    """Fingerprints of the carried columns, and of the settings that the summary depends on."""
+    content: str
+    """Of the checksums of the part and its rejected rows."""
+    stamp: str
+    """Of their sizes and times, which spares reading them again while it holds."""
 
     @classmethod
-    def parse(cls, name: str) -> "Receipt | None":
-        match = _RECEIPT.fullmatch(name)
-        return cls(match[1], match[2], int(match[3]), int(match[4])) if match else None
+    def of(cls, part: str, schema: str, audit: str, files: list[FileInfo]) -> "Receipt":
+        return cls(part, schema, audit, _content(files), _stamp(files))
 
     @property
     def name(self) -> str:
-        return f"{RECEIPTS}/{'.'.join(map(str, self))}.json"
+        return f"{RECEIPTS}/{'.'.join(self)}.json"
+
+    def vouches_for(self, files: list[FileInfo]) -> bool:
+        return self.is_stamped_for(files) or self.content == _content(files)
+
+    def is_stamped_for(self, files: list[FileInfo]) -> bool:
+        return self.stamp == _stamp(files)
+
+
+class SizeReceipt(NamedTuple):
+    """Format 1's."""
+
+    part: str
+    schema: str
+    part_size: str
+    rejected_size: str
 
     @property
-    def files(self) -> dict[str, int]:
-        """Those it vouches for, with their sizes."""
-        rejected = {f"{REJECTED}/{self.part}": self.rejected_size} if self.rejected_size else {}
-        return {self.part: self.part_size} | rejected
+    def name(self) -> str:
+        return f"{RECEIPTS}/{'.'.join(self)}.json"
+
+    def vouches_for(self, files: list[FileInfo]) -> bool:
+        return [str(file.size) for file in files] == [size for size in self[2:] if size != "0"]
+
+
+def parse_receipt(name: str) -> Receipt | SizeReceipt | None:
+    if not (match := _RECEIPT.fullmatch(name)):
+        return None
+    marks = match[2].split(".")[1:]
+    return Receipt(match[1], *marks) if len(marks) == 4 else SizeReceipt(match[1], *marks)
 
 
 @dataclass(frozen=True)
 class Listing:
-    sizes: dict[str, int]
+    files: dict[str, FileInfo]
 
-    def whole_parts(self, schema_fingerprint: str) -> dict[str, Receipt]:
-        """By part. Where a part has several receipts, the one for this schema."""
-        receipts = filter(None, map(Receipt.parse, self.sizes))
-        whole = [item for item in receipts if all(self.sizes.get(name) == size for name, size in item.files.items())]
-        return {item.part: item for item in sorted(whole, key=lambda r: r.schema_fingerprint == schema_fingerprint)}
+    @cached_property
+    def parts(self) -> set[str]:
+        """Those of which there is any file, in view or aside."""
+        return {match[1] for name in self.files if (match := _PART_FILE.fullmatch(name))}
 
-    def foreign(self) -> list[str]:
-        """What pairscore did not write. Without its claim or manifest beside them, even familiar names count."""
-        names = [name for name in self.sizes if not _TEMPORARY.fullmatch(name) and not name.endswith(_LITTER)]
-        if CLAIM not in self.sizes and MANIFEST not in self.sizes:
-            return names
-        fixed = (SUCCESS, MANIFEST, REPORT, LABEL_ISSUES, CLAIM)
-        return [name for name in names if name not in fixed and not _PER_RUN.fullmatch(name)]
+    @cached_property
+    def receipts(self) -> dict[str, list[Receipt | SizeReceipt]]:
+        by_part = defaultdict(list)
+        for receipt in filter(None, map(parse_receipt, self.files)):
+            by_part[receipt.part].append(receipt)
+        return dict(by_part)
 
-    def leftovers(self, receipts: Iterable[Receipt], run: str) -> list[str]:
-        """Pairscore's own files that belong neither to these receipts nor to this run."""
-        wanted = {name for receipt in receipts for name in (receipt.name, *receipt.files)}
-        ours = (name for name in self.sizes if _PER_RUN.fullmatch(name) or _TEMPORARY.fullmatch(name))
-        return [name for name in ours if name not in wanted and run not in name]
+    @property
+    def state(self) -> str:
+        """Changes whenever the folder does."""
+        return fingerprint(sorted(self.files.values()))
+
+    def part_files(self, part: str) -> list[FileInfo]:
+        """The part, then its rejected rows if it has any; in view or aside. None without the part."""
+        own, rejected = (self.files.get(name) or self.files.get(aside(name)) for name in files_of(part))
+        return [own, *filter(None, [rejected])] if own else []
+
+    def is_in_view(self, part: str) -> bool:
+        return any(name in self.files for name in files_of(part))
+
+    def names_of(self, parts: Iterable[str]) -> list[str]:
+        """Their files that exist, in view or aside."""
+        names = (place for part in parts for name in files_of(part) for place in (name, aside(name)))
+        return [name for name in names if name in self.files]
+
+    def foreign(self, has_record: bool) -> list[str]:
+        """What pairscore did not write. Where nothing is surely its own, even familiar names count."""
+        names = [name for name in self.files if not _TEMPORARY.fullmatch(name) and not name.endswith(_LITTER)]
+        others = [
+            name
+            for name in names
+            if name != CLAIM and not any(kind.fullmatch(name) for kind in (_PART_FILE, _RECEIPT, _PER_RUN))
+        ]
+        fixed = (SUCCESS, MANIFEST, REPORT, LABEL_ISSUES) if has_record or len(others) < len(names) else ()
+        return [name for name in others if name not in fixed]
+
+    def litter(self, run: str) -> list[str]:
+        """What other runs left behind that is neither a part nor a receipt."""
+        return [
+            name for name in self.files if (_PER_RUN.fullmatch(name) or _TEMPORARY.fullmatch(name)) and run not in name
+        ]
 
 
 @dataclass(frozen=True)
@@ -80,7 +145,7 @@ class Folder:
 
     def list(self, below: str = "") -> Listing:
         files = storage.at(self.root).walk(self.path(below).rstrip("/"))
-        return Listing({file.path[len(self.root) + 1 :]: file.size for file in files})
+        return Listing({file.path[len(self.root) + 1 :]: file for file in files})
 
     def stat(self, name: str) -> FileInfo | None:
         return storage.at(self.root).stat(self.path(name))
@@ -93,3 +158,14 @@ class Folder:
 
     def delete(self, *names: str) -> None:
         storage.in_parallel(storage.at(self.root).delete, map(self.path, names))
+
+    def move(self, targets: dict[str, str]) -> None:
+        storage.in_parallel(lambda move: storage.at(self.root).move(*map(self.path, move)), targets.items())
+
+
+def _content(files: list[FileInfo]) -> str:
+    return "".join(storage.at(file.path).checksum(file) for file in files)
+
+
+def _stamp(files: list[FileInfo]) -> str:
+    return fingerprint([file.version for file in files])[:12]

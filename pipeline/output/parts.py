@@ -1,112 +1,105 @@
 """Writes a slice's part, its rejected rows, and last its receipt."""
 
-from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from model import storage
-from model.storage.parquet import open_parquet
+from model.data.formats.base import BATCH_BYTES
+from model.scoring.scorer import Outcome
 from pipeline.audit.summary import Summary, summarise
-from pipeline.cursor import Cursor
-from pipeline.job import REASON, SOURCE_FILE, SOURCE_ROW
+from pipeline.input.footers import extended
+from pipeline.input.pieces import Piece, Results, rows_where
+from pipeline.input.slices import Slice
+from pipeline.job import REASON, SOURCE_FILE, SOURCE_ROW, Job
 from pipeline.output.claim import Run
-from pipeline.output.folder import REJECTED, Receipt
-from pipeline.planning.plan import Slice
-from pipeline.planning.schemas import conform
-from pipeline.reading import Piece
-from pipeline.scoring import Outcome, extended
+from pipeline.output.folder import Receipt, files_of
+from pipeline.output.stored import receipt_to_json
 
 
-class _Draft:
+class Draft:
     """A Parquet file that begins with its first table and appears when `stack` closes."""
 
     def __init__(self, path: str, stack: ExitStack) -> None:
         self._path, self._stack = path, stack
-        self._open: tuple[IO[bytes], pq.ParquetWriter] | None = None
+        self._writer: pq.ParquetWriter | None = None
 
     def write(self, table: pa.Table) -> None:
-        if self._open is None:
+        if self._writer is None:
             stream = self._stack.enter_context(storage.at(self._path).create(self._path))
-            self._open = stream, self._stack.enter_context(parquet_writer(stream, table.schema))
-        self._open[1].write_table(table)
-
-    def finish(self) -> int:
-        """Its size, or 0 if nothing was written."""
-        if self._open is None:
-            return 0
-        stream, writer = self._open
-        writer.close()
-        return stream.tell()
+            self._writer = self._stack.enter_context(parquet_writer(stream, table))
+        self._writer.write_table(table)
 
 
-def parquet_writer(stream: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
-    """Dictionaries, statistics and compression cost time on embeddings and gain nothing, so nested columns get none."""
-    flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
+def scored_rows(job: Job, schema: pa.Schema, piece: Piece, outcome: Outcome) -> pa.Table:
+    scores = dict(zip(job.score_columns, outcome.scores.columns, strict=True))
+    return extended(rows_where(piece.carried, outcome.accepted), schema, scores)
+
+
+def write_part(run: Run, item: Slice, results: Results, replacing: str = "", known: Summary | None = None) -> Summary:
+    """`replacing` names the receipt of an earlier writing, and `known` is its summary if that still holds."""
+    job, schema = run.job, run.plan.schema
+    summary = Summary(parts=1)
+    with ExitStack() as stack:
+        # Each on a stack of its own, so that the part appears last.
+        part, rejected = (
+            Draft(run.folder.path(name), stack.enter_context(ExitStack())) for name in files_of(item.part)
+        )
+        for piece, outcome in results:
+            part.write(scored_rows(job, schema, piece, outcome))
+            if not outcome.accepted.all():
+                rejected.write(_rejected_rows(job, schema, piece, outcome))
+            summary += summarise(piece, outcome, job.scorer.task, first_row_in_part=summary.scored)
+        with run.publishing(item.part):
+            # First, because a part with a receipt that does not fit counts as damaged.
+            run.folder.delete(*filter(None, [replacing]))
+            stack.close()
+            write_receipt(run, item, known or summary)
+    return known or summary
+
+
+def write_receipt(run: Run, item: Slice, summary: Summary) -> None:
+    names = files_of(item.part)[: 1 + bool(summary.rejected)]
+    if len(files := list(filter(None, map(run.folder.stat, names)))) == len(names):
+        receipt = Receipt.of(item.part, run.plan.schema_fingerprint, run.plan.audit_fingerprint, files)
+        run.folder.write(receipt.name, receipt_to_json(item, summary))
+
+
+def _rejected_rows(job: Job, schema: pa.Schema, piece: Piece, outcome: Outcome) -> pa.Table:
+    rows = ~outcome.accepted
+    origin = [
+        pa.repeat(piece.slice.path, rows.sum()),
+        pa.array(piece.rows[rows]),
+        pa.array(outcome.reasons[rows], pa.string()),
+    ]
+    added = dict(zip(job.added_beside(schema.names, SOURCE_FILE, SOURCE_ROW, REASON), origin, strict=True))
+    return extended(rows_where(piece.carried, rows), schema, added)
+
+
+def parquet_writer(stream: IO[bytes], first: pa.Table) -> pq.ParquetWriter:
+    """Dictionaries, statistics and compression gain nothing on embeddings, and the first two copy a huge value."""
+    schema = first.schema
+    small = [
+        field.name
+        for field in schema
+        if not pa.types.is_nested(field.type) and first[field.name].nbytes < BATCH_BYTES / 2
+    ]
     embeddings = [field.name for field in schema if pa.types.is_fixed_size_list(field.type)]
     codecs = {
         path: "none" if path.removesuffix(".list.element") in embeddings else "snappy" for path in _leaves(schema)
     }
-    return pq.ParquetWriter(stream, schema, use_dictionary=flat, write_statistics=flat, compression=codecs)
+    return pq.ParquetWriter(
+        stream, schema, use_dictionary=small, write_statistics=small, compression=codecs, write_page_checksum=True
+    )
 
 
-def write_part(run: Run, item: Slice, results: Iterable[tuple[Piece, Outcome]]) -> Summary:
-    job, schema = run.job, run.plan.schema
-    summary = Summary(parts=1)
-    with ExitStack() as stack:
-        part, rejected = (_Draft(run.folder.path(name), stack) for name in (item.part, f"{REJECTED}/{item.part}"))
-        for piece, outcome in results:
-            part.write(outcome.scored_rows(piece.carried, schema, job.column_prefix))
-            if len(rows := np.flatnonzero(~outcome.accepted)):
-                origin = [
-                    pa.repeat(item.source.file.path, len(rows)),
-                    pa.array(piece.start + rows),
-                    outcome.rejections(),
-                ]
-                added = dict(zip(job.added_beside(schema.names, SOURCE_FILE, SOURCE_ROW, REASON), origin, strict=True))
-                rejected.write(outcome.rejected_rows(piece.carried, schema, added))
-            summary += summarise(piece, outcome, job.scorer.classes, first_row_in_part=summary.scored)
-        _publish(run, Receipt(item.part, run.plan.schema_fingerprint, part.finish(), rejected.finish()), summary, stack)
-    return summary
-
-
-def reuse_part(run: Run, receipt: Receipt) -> Summary:
-    """Leaves an earlier run's part as it is or, if the input's columns have changed, copies it into the new schema."""
-    summary = Summary.from_json(run.folder.read(receipt.name))
-    if receipt.schema_fingerprint == run.plan.schema_fingerprint:
-        return summary
-    job, schema = run.job, run.plan.schema
-    added_columns = {
-        receipt.part: job.added(*job.scorer.columns),
-        f"{REJECTED}/{receipt.part}": job.added_beside(schema.names, SOURCE_FILE, SOURCE_ROW, REASON),
-    }
-    with ExitStack() as stack:
-        drafts = {name: _Draft(run.folder.path(name), stack) for name in added_columns}
-        for name in receipt.files:
-            for table in read_part(run, name):
-                carried = table.select(range(table.num_columns - len(added_columns[name])))
-                added = dict(zip(added_columns[name], table.columns[carried.num_columns :], strict=True))
-                drafts[name].write(extended(conform(carried, schema), schema, added))
-        part_size, rejected_size = (draft.finish() for draft in drafts.values())
-        _publish(run, Receipt(receipt.part, run.plan.schema_fingerprint, part_size, rejected_size), summary, stack)
-    return summary
-
-
-def read_part(run: Run, name: str, columns: list[str] | None = None) -> Iterable[pa.Table]:
-    """At least one table."""
-    if (file := run.folder.stat(name)) is None:
-        raise FileNotFoundError(f"{run.folder.path(name)} has been removed")
-    with open_parquet(file) as parquet:
-        yield from Cursor(parquet, columns or parquet.schema_arrow.names).tables(0, parquet.metadata.num_rows)
-
-
-def _publish(run: Run, receipt: Receipt, summary: Summary, drafts: ExitStack) -> None:
-    with run.publishing(receipt):
-        drafts.close()
-        run.folder.write(receipt.name, summary.to_json())
+def size_of(table: pa.Table) -> int:
+    """As a part."""
+    with parquet_writer(counter := pa.MockOutputStream(), table) as writer:
+        writer.write_table(table)
+    return counter.size()
 
 
 def _leaves(schema: pa.Schema) -> list[str]:

@@ -12,7 +12,7 @@ import pytest
 from google.cloud import dataflow_v1beta3 as api
 
 from model import storage
-from pipeline.launch import flags
+from pipeline.launch import flags, template
 from tests.support.jobs import ROOT, committed, job, manifest, names, pairs, save, scored
 from tests.support.servers import Handler, serve
 
@@ -124,11 +124,11 @@ def test_what_workers_cannot_reach_is_refused(submit, bucket, service, refused, 
 
 def test_the_templates_parameters_are_the_commands_flags():
     parameters = api.TemplateMetadata.from_json((ROOT / "deploy" / "metadata.json").read_text()).parameters
-    actions = {action.dest: action for action in flags.parser()._actions if action.dest != "help"}
-    assert {parameter.name for parameter in parameters} == set(actions)
+    assert json.loads((ROOT / "deploy" / "metadata.json").read_text()) == template.metadata()
+    names = {action.dest for action in flags.parser()._actions} - {"help", "preview"}
+    assert {parameter.name for parameter in parameters} == names
     assert {parameter.name for parameter in parameters if not parameter.is_optional} == {"input", "output"}
-    for parameter in parameters:
-        assert all(re.match(parameter.regexes[0], choice) for choice in actions[parameter.name].choices or [])
+    assert all(len(parameter.label) <= 100 and parameter.help_text for parameter in parameters)
 
 
 def test_the_image_has_the_tested_beam():

@@ -7,7 +7,7 @@ import pytest
 
 import model
 from model import storage, train
-from model.bundle import EMBEDDED
+from model.bundle.files import EMBEDDED
 from tests.support.jobs import job, manifest, names, pairs, save, scored, with_column
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import model
-from model.bundle import EMBEDDED, read_bundle, write_bundle
+from model.bundle.files import EMBEDDED, read_bundle, write_bundle
 
 
 def test_the_embedded_bundle_is_small():

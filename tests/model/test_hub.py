@@ -10,10 +10,10 @@ from tokenizers import Tokenizer
 
 import model
 from model import evaluate, train
-from model.bundle import read_bundle
-from model.hub.reference import pin_cross_encoder
-from model.scorer import Scorer
-from model.spec import ScorerSpec
+from model.backends.hub_reference import pin_cross_encoder
+from model.bundle.files import read_bundle
+from model.scoring.scorer import Scorer
+from model.scoring.spec import ScorerSpec
 from pipeline import run
 from pipeline.job import SAMPLE
 from tests.support import jobs

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from model.cascade import Trial
 from sklearn import metrics as reference
 
 from model import metrics
-from model.cascade import Trial
 
 rng = np.random.default_rng(0)
 

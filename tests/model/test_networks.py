@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from model.config import PRESETS, Config, EncoderConfig, EsimConfig
+from model.bundle.config import PRESETS, Config, EncoderConfig, EsimConfig
+from model.data.ragged import Ragged
 from model.network import layers, losses
 from model.network.encoder import SentenceEncoder
 from model.network.esim import Esim
 from model.network.inference import KerasEncoder, KerasEsim
 from model.runtime.encoder import FastEncoder
 from model.runtime.esim import FastEsim
-from model.tokens import Ragged
 from tests.support import formulas
 
 VOCABULARY, WIDTH = 30, 12

@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 import model
-from model import bundle_halves
-from model.bundle import read_bundle
+from model.backends import bundle as bundle_backend
+from model.bundle.files import read_bundle
+from model.bundle.tokens import Vocabulary
+from model.data.text import read_texts
 from model.metrics import spearman
 from model.runtime import processor
-from model.text import read_pairs
-from model.tokens import Vocabulary
 from pipeline.job import SAMPLE
 from tests.support.jobs import SHARED, TOLERANCE, matrix, needs_shared
 
@@ -56,11 +56,11 @@ def test_a_row_does_not_depend_on_its_batch(scorer, rows):
 
 
 def test_words_read_the_same_when_remembered_and_when_forgotten(monkeypatch):
-    monkeypatch.setattr("model.tokens._MOST_REMEMBERED_WORDS", 12)
+    monkeypatch.setattr("model.bundle.tokens._MOST_REMEMBERED_WORDS", 12)
     stored = read_bundle(None).unpack().tokenizer
     vocabulary, tokenizer = Vocabulary(stored, 128), Tokenizer.from_str(stored)
     for text in [*PREMISES, "antidisestablishmentarianism " * 2] * 2:
-        pairs, _ = read_pairs(pa.array([text]), pa.array([text]))
+        pairs, _ = read_texts(premise=pa.array([text]))
         ids, _ = vocabulary.tokenize(pairs.sentences).ids.padded(pairs.premises)
         assert ids.tolist() == [tokenizer.encode(text).ids]
         assert len(vocabulary._remembered) <= 12 + len(text.split())
@@ -106,10 +106,10 @@ def test_the_engine_for_gpus_gives_the_fast_paths_results(monkeypatch):
 
     exact, quantised = results("float32"), results("int8")
     monkeypatch.setattr(processor, "_has_int8_dot_products", lambda: True)
-    for module in (processor, bundle_halves):
+    for module in (processor, bundle_backend):
         monkeypatch.setattr(module, "has_gpu", lambda: True)
     np.testing.assert_allclose(results("int8"), quantised, atol=TOLERANCE)
-    monkeypatch.delattr(bundle_halves, "Streams")
+    monkeypatch.delattr(bundle_backend, "Pool")
     np.testing.assert_allclose(results(None), exact, atol=TOLERANCE)
 
 
@@ -161,7 +161,7 @@ def test_any_bytes_are_scored_or_have_a_reason(scorer, rows):
 
 
 def test_each_distinct_sentence_is_kept_once():
-    pairs, _ = read_pairs(pa.array(["a", "a", "b"]), pa.array(["b", "c", "c"]))
+    pairs, _ = read_texts(premise=pa.array(["a", "a", "b"]), hypothesis=pa.array(["b", "c", "c"]))
     assert pairs.sentences.texts.to_pylist() == ["a", "b", "c"]
     assert (pairs.premises.tolist(), pairs.hypotheses.tolist()) == ([0, 0, 1], [1, 2, 2])
 

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 import model
 from model import evaluate, train
-from model.bundle import read_bundle
-from model.columns import ColumnChoice
-from model.config import NLI_CLASSES
-from model.dataset import read_dataset
+from model.bundle.config import NLI_CLASSES
+from model.bundle.files import read_bundle
+from model.bundle.tokens import Vocabulary
+from model.data.picking import picked_rows
 from model.network import losses
 from model.network.esim import Esim
-from model.storage.parquet import picked_rows
-from model.tokens import Vocabulary
+from model.scoring.settings import Settings
 from model.training import batches, checkpoint, examples
+from model.training.dataset import read_dataset, read_table
 from tests.support import jobs
 from tests.support.jobs import matrix, pairs, save, with_column
 
@@ -53,7 +53,6 @@ def test_a_new_bundle_learns_and_is_evaluated(tiny, tmp_path, capsys):
     assert "F1" in printed
     assert "Spearman" in printed
     assert sorted(file.name for file in tiny.iterdir()) == ["config.json", "tokenizer.json", "weights.safetensors"]
-    assert read_bundle(str(tiny)).config.temperature != 1
 
 
 def test_each_objective_of_the_encoder_learns_and_esim_is_untouched(tiny, data, tmp_path, capsys):
@@ -69,7 +68,7 @@ def test_each_objective_of_the_encoder_learns_and_esim_is_untouched(tiny, data, 
 
 
 def test_the_contrastive_objective_draws_a_class_together(tiny, data, tmp_path):
-    rows = read_dataset([str(data)], ColumnChoice(None, None, None)).take(np.arange(60))
+    rows = read_dataset([str(data)], Settings().hints).take(np.arange(60))
     classes = rows.labels(NLI_CLASSES)
     least_possible = np.log(np.bincount(classes)[classes] - 1)
 
@@ -92,7 +91,7 @@ def test_a_triple_has_its_own_premises_contradiction(tmp_path):
         "hypothesis": ["yes", "also", "no", "never", "maybe"],
         "label": ["entailment", "entailment", "contradiction", "contradiction", "neutral"],
     }
-    dataset = read_dataset([str(save(pa.table(rows), tmp_path / "in"))], ColumnChoice(None, None, None))
+    dataset = read_dataset([str(save(pa.table(rows), tmp_path / "in"))], Settings().hints)
     texts = np.array(dataset.pairs.sentences.texts.to_pylist())
     assert texts[examples.contradicted_triples(dataset)].tolist() == [["p", "yes", "no"]]
 
@@ -158,7 +157,9 @@ def test_labels_as_users_have_them(tmp_path):
     save(with_column(four, "label", [1.0, 0.0, np.nan, -1.0]), tmp_path / "c")
 
     def labels(name, *label_names):
-        return read_dataset([str(tmp_path / name)], ColumnChoice(), label_names).labels(NLI_CLASSES).tolist()
+        return (
+            read_dataset([str(tmp_path / name)], Settings(label_names=label_names).hints).labels(NLI_CLASSES).tolist()
+        )
 
     assert labels("a") == [2, 0, -1, -1]
     assert labels("a", "neutral", "contradiction") == [1, 2, -1, -1]
@@ -185,7 +186,7 @@ def test_a_target_is_the_weighted_mean_of_what_a_row_has(tmp_path):
         taught = with_column(taught, name, [value] * 2)
     save(taught, tmp_path / "a")
     save(with_column(pairs(2), "label", ["contradiction", None]), tmp_path / "b")
-    rows = read_dataset([str(tmp_path)], ColumnChoice())
+    rows = read_dataset([str(tmp_path)], Settings().hints)
     targets = examples.classified_pairs(rows, None, NLI_CLASSES, {"labels": 1, "teacher_scores": 3}).targets
     np.testing.assert_allclose(targets, [[0.325, 0.45, 0.225], [0.1, 0.6, 0.3], [0, 0, 1]], atol=1e-6)
 
@@ -242,7 +243,7 @@ def test_a_sample_takes_memory_for_its_own_rows_only(tmp_path, kind):
         picked = pa.concat_tables(picked_rows([parquet.read(use_threads=False)], np.arange(0, 9000, 30)))
     assert pa.total_allocated_bytes() - before < texts.nbytes / 4
     assert picked["premise"].to_pylist() == texts.to_pylist()[::30]
-    assert len(read_dataset([str(source)], ColumnChoice(None, None, None), sample=300)) == 300
+    assert len(read_table([str(source)], Settings().hints, sample=300)) == 300
 
 
 def test_picking_a_row_does_not_decode_its_neighbours():

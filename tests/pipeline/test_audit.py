@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from model.config import NLI_CLASSES
+from model.bundle.config import NLI_CLASSES
 from pipeline.audit import summary
 from tests.support.jobs import SHARED, manifest, needs_shared, pairs, save, scored, with_column
 

@@ -12,9 +12,10 @@ from model.runtime import processor
 from pipeline import graph
 from pipeline.job import JobError
 from pipeline.launch import flags
-from pipeline.output import claim, parts
+from pipeline.output import claim
 from pipeline.output.commit import commit
-from pipeline.planning.planner import make_plan
+from pipeline.planner import make_plan
+from pipeline.start import start
 from tests.support import jobs
 from tests.support.faults import run_with_fault
 from tests.support.jobs import arguments, committed, job, manifest, pairs, read, rejected, save, scored, with_column
@@ -40,7 +41,7 @@ def output(tmp_path):
 
 def begin(source, output, *more):
     asked = flags.parse(arguments(source, output, *more))[0]
-    return claim.claim(asked, make_plan(asked))
+    return start(asked, make_plan(asked))
 
 
 def work(run):
@@ -152,7 +153,9 @@ def test_a_folder_keeps_its_precision_on_any_processor(source, output, precision
     assert (manifest(output)["settings"]["precision"], manifest(output)["rows"]["reused"]) == (precision, 30)
 
 
-def test_dataflow_gets_int8_whatever_launches_it(source, output):
+def test_dataflow_gets_int8_whatever_launches_it(source, output, monkeypatch):
+    monkeypatch.setattr(processor, "_has_int8_dot_products", lambda: False)
+    assert flags.parse(arguments(source, output))[0].scorer.precision == "float32"
     launched, _ = flags.parse([f"--input={source}", f"--output={output}", "--runner", "DataflowRunner"])
     assert launched.scorer.precision == "int8"
 
@@ -245,13 +248,13 @@ def test_a_displaced_job_cannot_write_or_commit(source, output):
 def test_a_part_that_lands_after_a_rivals_commit_is_taken_back(source, output, monkeypatch):
     old = begin(source, output)
 
-    def publish_late(run, receipt, summary, drafts):
+    def publish_late(run, item, *_):
         monkeypatch.undo()
-        with run.publishing(receipt):
+        with run.publishing(item.part):
             scored(source, output, "--embeddings=none", "--overwrite")
-            save(pairs(1), output / receipt.part)
+            save(pairs(1), output / item.part)
 
-    monkeypatch.setattr(parts, "_publish", publish_late)
+    monkeypatch.setattr(graph, "write_part", publish_late)
     with pytest.raises(JobError, match="taken over"):
         work(old)
     assert len(read(output)) == 27

@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from model.columns import is_text
-from pipeline.cursor import BATCH_BYTES
-from pipeline.planning.sources import MOST_SLICES_PER_ROW_GROUP, SLICE_ROWS, cut_points
-from pipeline.reading import SliceReader
+from model.data.columns import is_text
+from model.data.formats.base import BATCH_BYTES, SLICE_ROWS
+from model.data.formats.parquet import MOST_SLICES_PER_ROW_GROUP, cut_points
+from model.data.sources import SourceReader
 from tests.support import jobs
 from tests.support.jobs import SHARED, job, manifest, needs_shared, pairs, plan_of, rejected, save, scored, with_column
 
@@ -132,8 +132,8 @@ def test_units_read_each_row_once_and_in_order(tmp_path_factory, files):
         )
         save(table, folder / "in" / str(at), row_group_size=row_group_size)
     plan = plan_of(folder / "in", folder / "out")
-    reader = SliceReader()
-    pieces = [piece for unit in plan.units for item in unit for piece in reader.read(item, plan.schema)]
+    reader = SourceReader()
+    pieces = [piece for unit in plan.units for item in unit for piece in jobs.pieces_of(plan, item, reader)]
     found = [number for piece in pieces for number in piece.carried[0].to_pylist()]
     assert found == [at * 10**6 + row for at, (rows, _) in enumerate(files) for row in range(rows)]
 
@@ -143,7 +143,7 @@ def test_wide_values_are_read_in_bounded_pieces_even_when_the_footer_hides_them(
     source = save(with_column(pairs(400), "image", wide), tmp_path / "in", store_schema=False)
     assert source.stat().st_size < 2_000_000
     plan = plan_of(source, tmp_path / "out")
-    sizes = [piece.carried[-1].nbytes for piece in SliceReader().read(plan.slices[0], plan.schema)]
+    sizes = [piece.carried[-1].nbytes for piece in jobs.pieces_of(plan, plan.slices[0])]
     assert sum(sizes) > 200_000_000
     assert max(sizes) <= BATCH_BYTES
 
@@ -259,7 +259,7 @@ def test_a_large_dictionary_is_not_copied_for_every_row(tmp_path):
     values = [f"{at:06}" * 500 for at in range(4000)]
     source = save(with_column(pairs(4000), "x", pa.array(values).dictionary_encode()), tmp_path / "in")
     plan = plan_of(source, tmp_path / "out")
-    (piece,) = SliceReader().read(plan.slices[0], plan.schema)
+    (piece,) = jobs.pieces_of(plan, plan.slices[0])
     assert piece.carried[-1].to_pylist() == values
     assert piece.carried[-1].nbytes < 13_000_000
 

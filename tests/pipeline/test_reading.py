@@ -12,13 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from model.data.formats.base import SLICE_ROWS
+from model.data.sources import SourceReader
 from model.errors import InputError
 from model.storage.local import LocalStorage
 from pipeline.job import JobError
 from pipeline.output.parts import parquet_writer
-from pipeline.planning.sources import SLICE_ROWS
-from pipeline.reading import SliceReader
-from tests.support.jobs import job, plan_of, save
+from tests.support.jobs import job, pieces_of, plan_of, save
 
 ROWS = 5 * SLICE_ROWS - 7
 
@@ -32,11 +32,11 @@ def table_of(first):
 
 
 def rows_of(reader, item, plan):
-    return pa.concat_tables(pa.table(piece.carried, schema=plan.schema) for piece in reader.read(item, plan.schema))
+    return pa.concat_tables(pa.table(piece.carried, schema=plan.schema) for piece in pieces_of(plan, item, reader))
 
 
 def as_parquet(table):
-    with parquet_writer(stream := io.BytesIO(), table.schema) as writer:
+    with parquet_writer(stream := io.BytesIO(), table) as writer:
         writer.write_table(table)
     return stream.getvalue()
 
@@ -56,19 +56,19 @@ def two_files(tmp_path_factory):
 @settings(max_examples=20)
 @given(st.data())
 def test_a_slice_is_the_same_to_the_byte_whatever_was_read_before(two_files, data):
-    with closing(SliceReader()) as reader:
+    with closing(SourceReader()) as reader:
         for item in data.draw(st.lists(st.sampled_from(two_files.slices), min_size=2, max_size=5)):
             table = rows_of(reader, item, two_files)
-            first = two_files.sources.index(item.source) * ROWS + item.start
+            first = list(two_files.sources).index(item.path) * ROWS + item.start
             assert table["id"].to_pylist() == list(range(first, first + item.rows))
-            with closing(SliceReader()) as new:
+            with closing(SourceReader()) as new:
                 assert as_parquet(table) == as_parquet(rows_of(new, item, two_files))
 
 
 def test_a_read_that_is_given_up_does_not_disturb_the_next(two_files):
     first, second, third = two_files.slices[:3]
-    with closing(SliceReader()) as reader:
-        given_up = reader.read(replace(first, rows=first.rows + second.rows), two_files.schema)
+    with closing(SourceReader()) as reader:
+        given_up = pieces_of(two_files, first._replace(rows=first.rows + second.rows), reader)
         next(given_up)
         assert rows_of(reader, second, two_files)["id"][0].as_py() == second.start
         given_up.close()
@@ -76,12 +76,12 @@ def test_a_read_that_is_given_up_does_not_disturb_the_next(two_files):
 
 
 @given(st.data(), st.integers(1, 15))
-def test_lanes_hold_each_unit_once_and_share_the_unfinished_evenly(two_files, data, count):
+def test_shares_hold_each_unit_once_and_share_the_unfinished_evenly(two_files, data, count):
     finished = data.draw(st.sets(st.sampled_from([item.part for item in two_files.slices])))
     plan = replace(two_files, finished=dict.fromkeys(finished, "receipt"))
-    lanes = [list(plan.lane(lane, count)) for lane in range(count)]
-    assert sorted(chain(*lanes)) == list(range(len(plan.units)))
-    work = [[at for at in lane if {item.part for item in plan.units[at]} - finished] for lane in lanes]
+    shares = [list(plan.share(share, count)) for share in range(count)]
+    assert sorted(chain(*shares)) == list(range(len(plan.units)))
+    work = [[at for at in share if {item.part for item in plan.units[at]} - finished] for share in shares]
     assert list(chain(*work)) == sorted(chain(*work))
     assert max(map(len, work)) - min(map(len, work)) <= 1
 
@@ -107,7 +107,7 @@ def test_a_local_worker_fetches_a_row_group_at_most_once(tmp_path, monkeypatch, 
 def test_a_file_that_is_replaced_between_slices_is_noticed(tmp_path):
     source = save(table_of(0), tmp_path / "in")
     plan = plan_of(source, tmp_path / "out")
-    with closing(SliceReader()) as reader:
+    with closing(SourceReader()) as reader:
         rows_of(reader, plan.slices[0], plan)
         save(table_of(1), tmp_path / "new").replace(source)
         with pytest.raises(JobError, match="changed during the run"):
@@ -120,7 +120,7 @@ def test_damage_in_a_later_slice_names_the_file_and_closes_it(tmp_path):
     content = bytearray(source.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 100] = bytes(100)
     source.write_bytes(content)
-    plan, reader = plan_of(source, tmp_path / "out"), SliceReader()
+    plan, reader = plan_of(source, tmp_path / "out"), SourceReader()
     rows_of(reader, plan.slices[0], plan)
     with pytest.raises(InputError, match=f"{source} is not a whole Parquet file"):
         rows_of(reader, plan.slices[-1], plan)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 import model
+from model import storage
 from pipeline import run
 from tests.support.jobs import (
     ROOT,
@@ -150,8 +151,11 @@ def test_mistakes_are_refused_before_any_work(source, output, refused, flag, mes
     assert not output.exists()
 
 
-@pytest.mark.parametrize(("flag", "extra"), [("--nli_model=a/b", "hub"), ("--runner=DaskRunner", "dask")])
+@pytest.mark.parametrize(("flag", "extra"), [("--encoder_model=other", "hub"), ("--runner=DaskRunner", "dask")])
 def test_a_missing_extra_is_named(source, output, refused, monkeypatch, flag, extra):
+    monkeypatch.chdir(source.parent)
+    for name in ("config.json", "tokenizer.json", "model.safetensors"):
+        storage.write(f"other/{name}", b'{"model_type": "mpnet"}')
     find_spec = importlib.util.find_spec
     absent = ("sentence_transformers", "distributed")
     monkeypatch.setattr(

@@ -14,7 +14,7 @@ from pipeline import run
 
 # Forking from a server that has imported Beam makes each child start in milliseconds.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__, "pipeline.launch.runners"])
+_processes.set_forkserver_preload([__name__, "pipeline.launch.runners", "pipeline.launch.steps"])
 
 
 def run_with_fault(argv, fault, at):

@@ -12,9 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from model import storage
+from model.data.sources import SourceReader
+from model.scoring.settings import Settings
 from pipeline import run
+from pipeline.input.pieces import read_pieces
 from pipeline.launch.flags import parse
-from pipeline.planning.planner import make_plan
+from pipeline.planner import make_plan
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
@@ -61,6 +64,10 @@ def arguments(source, output, *flags):
 
 def plan_of(source, output):
     return make_plan(parse(arguments(source, output))[0])
+
+
+def pieces_of(plan, item, reader=None):
+    return read_pieces(reader or SourceReader(), plan.sources[item.path], item, plan.schema, Settings().columns)
 
 
 def job(source, output, *flags):

@@ -1,0 +1,75 @@
+"""A bundle's ESIM and encoder, on whichever engine suits the machine."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from model import metrics
+from model.backends.protocols import Embeddings, Verdicts
+from model.bundle.files import Bundle, is_embedded_vocabulary
+from model.bundle.language import Language
+from model.bundle.tokens import Tokens, Vocabulary
+from model.data.text import Sentences, Texts
+from model.runtime.bundle import BundleNetworks
+from model.runtime.pool import Pool
+from model.runtime.processor import has_gpu
+
+_LEAST_SHARE_TOKENS = 8000
+
+Network = Callable[..., np.ndarray]
+
+
+class BundleBackend:
+    """Both a Classifier and an Encoder."""
+
+    def __init__(self, bundle: Bundle, precision: str) -> None:
+        self._config, self.classes = bundle.config, bundle.config.classes
+        self._vocabulary = Vocabulary(bundle.tokenizer, bundle.config.max_tokens)
+        self._language = Language(self._vocabulary, is_english=is_embedded_vocabulary(bundle.tokenizer.encode()))
+        int8 = precision == "int8"
+        self._logits, self._embed = _on_gpu(bundle) if not int8 and has_gpu() else _on_cpu(bundle, int8)
+        self._tokenized: weakref.WeakKeyDictionary[Sentences, Tokens] = weakref.WeakKeyDictionary()
+        self._tokenizing = threading.Lock()
+
+    def classify(self, questions: Texts) -> Verdicts:
+        tokens, sides = self._tokens(questions.sentences), questions.sides
+        logits = self._logits(tokens.ids, *sides) if len(questions) else np.zeros((0, len(self.classes)))
+        return Verdicts(
+            metrics.softmax(logits / self._config.temperature),
+            tokens.truncated[sides].any(axis=0),
+            tokens.unknown[sides].sum(axis=0) / tokens.ids.lengths[sides].sum(axis=0),
+        )
+
+    def embed(self, sentences: Sentences, wanted: np.ndarray) -> Embeddings:
+        tokens = self._tokens(sentences)
+        width = self._config.encoder.output_width
+        vectors = self._embed(tokens.ids, wanted) if len(wanted) else np.zeros((0, width), np.float32)
+        return Embeddings(vectors, tokens.truncated[wanted])
+
+    def foreign(self, texts: Texts) -> np.ndarray:
+        """Which rows are not in the bundle's language."""
+        return self._language.foreign(texts, self._tokens(texts.sentences))
+
+    def _tokens(self, sentences: Sentences) -> Tokens:
+        """Tokenised once for all that is asked about them."""
+        with self._tokenizing:
+            if sentences not in self._tokenized:
+                self._tokenized[sentences] = self._vocabulary.tokenize(sentences)
+            return self._tokenized[sentences]
+
+
+def _on_cpu(bundle: Bundle, int8: bool) -> tuple[Network, Network]:
+    pool = Pool(partial(BundleNetworks, bundle, int8), _LEAST_SHARE_TOKENS)
+    return partial(pool.run, "logits"), partial(pool.run, "embed")
+
+
+def _on_gpu(bundle: Bundle) -> tuple[Network, Network]:
+    from model.network.encoder import SentenceEncoder
+    from model.network.esim import Esim
+    from model.network.inference import KerasEncoder, KerasEsim
+
+    esim, encoder = Esim(bundle.config, bundle.esim), SentenceEncoder(bundle.config, bundle.encoder)
+    return KerasEsim(esim).logits, KerasEncoder(encoder).embed

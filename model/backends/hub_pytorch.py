@@ -1,0 +1,88 @@
+"""Runs a hub model through sentence-transformers: any architecture, and on a GPU."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sentence_transformers
+import torch
+import transformers
+from tokenizers import Tokenizer
+
+from model.backends.hub import Outputs
+from model.backends.hub_description import Description
+from model.backends.hub_reference import HubReference
+from model.backends.hub_tokenizer import HubTokenizer
+from model.data.batching import by_length
+from model.errors import InputError
+from model.runtime.processor import usable_cores
+
+_BATCH_TOKENS = 1024
+
+# PyTorch spreads one batch over every core, so a second caller would only get in its way.
+_running = threading.Lock()
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+class PyTorchEngine:
+    def __init__(self, reference: HubReference, description: Description, prompt: str) -> None:
+        self._prompt = prompt
+        kind = (
+            sentence_transformers.SentenceTransformer if description.is_encoder else sentence_transformers.CrossEncoder
+        )
+        # A float16 checkpoint would stay float16, which is several times slower on a CPU.
+        self._model = _load(kind, reference, description).float()
+        self._batch_tokens, tokenizer = _BATCH_TOKENS, self._model.tokenizer
+        if isinstance(tokenizer, Tokenizer):  # A static embedding model: no limit, and no markers.
+            self._tokenizer = HubTokenizer(tokenizer.to_str(), most_tokens=1 << 20)
+            return
+        _require_all_weights(self._model[0].auto_model, reference, description)
+        self._model.max_seq_length = description.most_tokens
+        self._tokenizer = HubTokenizer(tokenizer.backend_tokenizer.to_str(), description.most_tokens)
+        tokenizer.split_special_tokens = True
+        tokenizer.backend_tokenizer.model = self._tokenizer.tokenizer.model
+        if tokenizer.pad_token is None or self._model[0].auto_model.config.pad_token_id is None:
+            tokenizer.pad_token, self._batch_tokens = tokenizer.pad_token or tokenizer.eos_token, 1
+
+    def run(self, *sides: list[str]) -> Outputs:
+        tokens, *notes = self._tokenizer.encode(*([self._prompt + text for text in side] for side in sides))
+        inputs = list(zip(*sides, strict=True))
+        with _running:
+            # Dask starts its workers with one thread.
+            torch.set_num_threads(usable_cores())
+            values = by_length(
+                lambda rows: self._batch([inputs[row] for row in rows]), tokens.lengths.clip(1), self._batch_tokens
+            )
+        return Outputs(values.astype(np.float32, copy=False), *notes)
+
+    def _batch(self, inputs: list[tuple[str, ...]]) -> np.ndarray:
+        options = {"batch_size": len(inputs), "show_progress_bar": False}
+        if len(inputs[0]) == 2:
+            return self._model.predict(inputs, activation_fn=torch.nn.Identity(), **options)
+        return self._model.encode([text for (text,) in inputs], prompt=self._prompt, **options)
+
+
+def word_vectors(reference: HubReference) -> tuple[Tokenizer, np.ndarray]:
+    """A model's tokenizer and input embeddings."""
+    description = reference.describe(is_encoder=True)
+    tokenizer = _load(transformers.AutoTokenizer.from_pretrained, reference, description).backend_tokenizer
+    table = _load(transformers.AutoModel.from_pretrained, reference, description).get_input_embeddings().weight
+    return tokenizer, table.detach().float().numpy()
+
+
+def _require_all_weights(network: Any, reference: HubReference, description: Description) -> None:
+    """transformers makes up those that are missing. An encoder never uses its pooler."""
+    _, report = _load(type(network).from_pretrained, reference, description, output_loading_info=True)
+    if missing := sorted(name for name in report["missing_keys"] if not (description.is_encoder and "pooler" in name)):
+        raise InputError(f"{reference.name} lacks the weights {missing[0]}; download or save the whole model again")
+
+
+def _load(loader: Callable[..., Any], reference: HubReference, description: Description, **options: object) -> Any:
+    name, revision = (description.folder, None) if reference.is_folder else (reference.name, reference.revision)
+    try:
+        return loader(name, revision=revision, trust_remote_code=False, **options)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"cannot load {reference.name} ({str(error).splitlines()[0]}); try another model") from None

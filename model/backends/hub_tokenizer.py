@@ -1,0 +1,47 @@
+"""A hub model's tokenizer, for which users' text is only ever text."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from model.data.ragged import Ragged
+
+
+class Encoded(NamedTuple):
+    tokens: Ragged
+    """Each is an id and a segment."""
+    truncated: np.ndarray
+    unknown_fraction: np.ndarray
+
+
+class HubTokenizer:
+    def __init__(self, description: str, most_tokens: int) -> None:
+        spec = json.loads(description)
+        self.tokenizer = Tokenizer.from_str(json.dumps(_without_special_pieces(spec)))
+        self.tokenizer.encode_special_tokens = True
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(most_tokens)
+        model = spec["model"]
+        self._unknown = (
+            self.tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+        )
+
+    def encode(self, *sides: list[str]) -> Encoded:
+        encodings = self.tokenizer.encode_batch(list(zip(*sides, strict=True)) if len(sides) == 2 else sides[0])
+        rows = [np.array([encoding.ids, encoding.type_ids], np.int32).T for encoding in encodings]
+        tokens = Ragged.of(np.concatenate(rows), np.array(list(map(len, rows))))
+        own = tokens.lengths - self.tokenizer.num_special_tokens_to_add(len(sides) == 2)
+        truncated = np.array([bool(encoding.overflowing) for encoding in encodings])
+        return Encoded(tokens, truncated, tokens.sums(tokens.values[:, 0] == self._unknown) / own.clip(1))
+
+
+def _without_special_pieces(spec: dict) -> dict:
+    """A Unigram vocabulary lists `</s>` among its pieces, and finds it in a text even with markers switched off."""
+    if spec["model"]["type"] == "Unigram":
+        special = {token["content"] for token in spec["added_tokens"] if token["special"]}
+        # Cleaned text holds no control characters.
+        spec["model"]["vocab"] = [["\0" * (piece in special) + piece, score] for piece, score in spec["model"]["vocab"]]
+        spec["added_tokens"] = [token for token in spec["added_tokens"] if not token["special"]]
+    return spec

@@ -1,0 +1,1 @@
+"""A model of our own: its configuration, weights and vocabulary."""

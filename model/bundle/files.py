@@ -1,0 +1,178 @@
+"""The stored form of a model: a folder of JSON and safetensors, from which no code runs."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import safetensors.numpy
+from filelock import FileLock
+
+from model import storage
+from model.bundle.config import Config, EncoderConfig, EsimConfig
+from model.errors import InputError
+
+FORMAT_VERSION = 1
+EMBEDDED = str(Path(__file__).parents[1] / "embedded")
+EARLIER_EMBEDDED = {"embedded-1": str(Path(__file__).parents[1] / "embedded-1")}
+"""By name. Each keeps only its configuration and the weights in which it differs from the embedded bundle."""
+CONFIG_FILE, TOKENIZER_FILE, WEIGHTS_FILE = "config.json", "tokenizer.json", "weights.safetensors"
+
+Weights = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    config: Config
+    tokenizer: str
+    esim: Weights
+    encoder: Weights
+
+
+@dataclass(frozen=True)
+class StoredBundle:
+    """A bundle's verified files."""
+
+    config: Config
+    files: dict[str, bytes]
+    fingerprint: str
+    differences: bytes | None = None
+
+    def unpack(self) -> Bundle:
+        stored = safetensors.numpy.load(self.files[WEIGHTS_FILE])
+        stored |= safetensors.numpy.load(self.differences) if self.differences else {}
+        halves: dict[str, Weights] = {"esim": {}, "encoder": {}}
+        for key, value in stored.items():
+            half, _, name = key.partition("/")
+            halves[half][name] = value.astype(np.float32)
+        halves["encoder"].setdefault("embedding/table", halves["esim"]["embedding/table"])
+        return Bundle(self.config, self.files[TOKENIZER_FILE].decode(), **halves)
+
+
+def located(folder: str) -> str:
+    """As a worker can find it. An embedded bundle's name stays a name, unless a bundle is stored under it here."""
+    is_name = folder in ("embedded", *EARLIER_EMBEDDED) and not Path(folder, CONFIG_FILE).exists()
+    return folder if is_name else storage.canonical(folder)
+
+
+def earlier_embedded(fingerprint: object) -> str | None:
+    """The name of the earlier embedded bundle that has it."""
+    return next(
+        (name for name, folder in EARLIER_EMBEDDED.items() if _fingerprint(_document(folder)) == fingerprint), None
+    )
+
+
+def is_embedded_vocabulary(tokenizer: bytes) -> bool:
+    return _sha256(tokenizer) == _document(EMBEDDED)["checksums"][TOKENIZER_FILE]
+
+
+def read_bundle(folder: str | None) -> StoredBundle:
+    """None is the embedded one. A remote bundle's large files are downloaded once a machine."""
+    folder = "embedded" if folder is None else located(folder)
+    if earlier := EARLIER_EMBEDDED.get(folder):
+        document, differences = _document(earlier), _read(earlier, WEIGHTS_FILE)
+        return StoredBundle(_parse(document), read_bundle(None).files, _fingerprint(document), differences)
+    folder = EMBEDDED if folder == "embedded" else folder
+    content = _read(folder, CONFIG_FILE)
+    try:
+        document = json.loads(content)
+        if (version := document["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"the bundle {folder} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade pairscore"
+            )
+        config, recorded = _parse(document), dict(document["checksums"])
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise _damaged(folder, f"{CONFIG_FILE} is not a bundle's configuration: {error!r}") from None
+    fingerprint = _fingerprint(document)
+
+    def verified(source: str) -> dict[str, bytes]:
+        files = {name: _read(source, name) for name in (TOKENIZER_FILE, WEIGHTS_FILE)}
+        for name, checksum in _checksums(document, files).items():
+            if recorded.get(name) != checksum:
+                raise _damaged(folder, f"the checksum of {name} is wrong")
+        return files
+
+    if not storage.is_remote(folder):
+        return StoredBundle(config, verified(folder), fingerprint)
+    cache = str(platformdirs.user_cache_path("pairscore", ensure_exists=True) / fingerprint)
+    with FileLock(f"{cache}.lock"):
+        try:
+            files = verified(cache)
+        except InputError:
+            files = verified(folder)
+            for name, content in files.items():
+                storage.write(f"{cache}/{name}", content)
+    return StoredBundle(config, files, fingerprint)
+
+
+def write_bundle(bundle: Bundle, folder: str) -> None:
+    """Weights are stored as float16, and an embedding that both halves share is stored once."""
+    halves = {"esim": bundle.esim, "encoder": bundle.encoder}
+    stored = {
+        f"{half}/{name}": np.ascontiguousarray(value, np.float16)
+        for half, weights in halves.items()
+        for name, value in weights.items()
+    }
+    if not all(np.isfinite(value).all() for value in stored.values()):
+        raise InputError("training diverged, so no bundle was written; lower --learning_rate")
+    if np.array_equal(stored["esim/embedding/table"], stored["encoder/embedding/table"]):
+        del stored["encoder/embedding/table"]
+    files = {TOKENIZER_FILE: bundle.tokenizer.encode(), WEIGHTS_FILE: safetensors.numpy.save(stored)}
+    document = {"format_version": FORMAT_VERSION, **asdict(bundle.config)}
+    document["checksums"] = _checksums(document, files)
+    for name, content in (files | {CONFIG_FILE: json.dumps(document, indent=2).encode() + b"\n"}).items():
+        storage.write(f"{folder}/{name}", content)
+
+
+def _document(folder: str) -> dict[str, Any]:
+    return json.loads(_read(folder, CONFIG_FILE))
+
+
+def _fingerprint(document: dict[str, Any]) -> str:
+    return _sha256(json.dumps(document, sort_keys=True).encode())
+
+
+def _parse(document: dict[str, Any]) -> Config:
+    config = Config(
+        classes=tuple(map(str, document["classes"])),
+        temperature=float(document["temperature"]),
+        max_tokens=int(document["max_tokens"]),
+        embedding_width=int(document["embedding_width"]),
+        esim=EsimConfig(**document["esim"]),
+        encoder=EncoderConfig(**document["encoder"]),
+    )
+    if not 0 < config.temperature < math.inf or config.max_tokens < 1 or len(set(config.classes)) < len(config.classes):
+        raise ValueError("temperature and max_tokens must be positive, and classes distinct")
+    return config
+
+
+def _checksums(document: dict[str, Any], files: dict[str, bytes]) -> dict[str, str]:
+    """Covers all that must agree with the weights. Class names, temperature and max_tokens may be edited."""
+    sizes = [len(document["classes"]), document["embedding_width"], document["esim"], document["encoder"]]
+    contents = {name: files[name] for name in (TOKENIZER_FILE, WEIGHTS_FILE)}
+    contents["sizes"] = json.dumps(sizes, sort_keys=True).encode()
+    return {name: _sha256(content) for name, content in contents.items()}
+
+
+def _read(folder: str, name: str) -> bytes:
+    try:
+        return storage.read(f"{folder}/{name}")
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(
+            f"{folder} is not a model bundle: it has no {name}; give a folder written by `python -m model.train`"
+        ) from None
+
+
+def _damaged(folder: str, cause: str) -> InputError:
+    return InputError(f"the bundle {folder} is damaged ({cause}); copy or train it again")
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

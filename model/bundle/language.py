@@ -1,0 +1,61 @@
+"""Tells which rows are not in a bundle's language, for almost nothing on rows that are."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from model.bundle.tokens import Tokens, Vocabulary
+from model.data.text import Texts
+
+MOSTLY_UNKNOWN = 0.3
+# Common in English, and rare as words of other languages.
+_ENGLISH = "the and of to is are that this it with for you have has not be from they what were at his their there"
+_MOST_ENGLISH_SHARE, _LEAST_FRAGMENT_SHARE = 0.06, 0.2
+_LEAST_CERTAINTY, _LEAST_BYTES, _CHARACTERS_READ = 0.8, 12, 400
+
+
+class Language:
+    def __init__(self, vocabulary: Vocabulary, is_english: bool) -> None:
+        self._is_english = is_english
+        common = set(_ENGLISH.split())
+        self._common = vocabulary.pieces_where(common.__contains__) if is_english else np.zeros(0)
+        self._fragment = vocabulary.pieces_where(lambda piece: piece.startswith("##")) if is_english else np.zeros(0)
+
+    def foreign(self, texts: Texts, tokens: Tokens) -> np.ndarray:
+        """Of another bundle's language, only the script is known."""
+        ids = tokens.ids
+
+        def share(by_sentence: np.ndarray) -> np.ndarray:
+            return by_sentence[texts.sides].sum(axis=0) / ids.lengths[texts.sides].sum(axis=0)
+
+        suspects = share(tokens.unknown) > MOSTLY_UNKNOWN
+        if not self._is_english:
+            return suspects
+        # Jargon falls into fragments too, so this only chooses the rows that are worth a closer look.
+        suspects |= (share(ids.sums(self._common[ids.values])) < _MOST_ENGLISH_SHARE) & (
+            share(ids.sums(self._fragment[ids.values])) > _LEAST_FRAGMENT_SHARE
+        )
+        sides = map(texts.take(suspects).strings, range(len(texts.sides)))
+        suspects[suspects] = [
+            _is_foreign(" ".join(text[:_CHARACTERS_READ] for text in row)) for row in zip(*sides, strict=True)
+        ]
+        return suspects
+
+
+def _is_foreign(text: str) -> bool:
+    """Names, tags, addresses and emoji belong to no language."""
+    words = (word for word in text.split() if not word.istitle() and word[0].isalpha() and "/" not in word)
+    if len((ordinary := " ".join(words).lower()).encode()) < _LEAST_BYTES:
+        return False
+    language, certainty = _identifier().classify(ordinary)
+    return not any(map(str.isascii, filter(str.isalpha, ordinary))) or (
+        language != "en" and certainty > _LEAST_CERTAINTY
+    )
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

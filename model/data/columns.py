@@ -1,0 +1,186 @@
+"""Finds the columns that hold a file's texts and labels, however they are spelled."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from model.data.text import Column, as_bytes, as_passages
+from model.errors import InputError
+
+_NO_LABEL = {"", "-", "-1", "nan"}
+
+
+class Role(NamedTuple):
+    """A text that a task reads."""
+
+    name: str
+    usual: tuple[str, ...]
+    """The columns in which it is looked for, in order."""
+    may_be_list: bool = False
+
+    def accepts(self, kind: pa.DataType) -> bool:
+        return is_text(kind) or (self.may_be_list and is_list(kind) and is_text(kind.value_type))
+
+    @property
+    def plural(self) -> str:
+        return "hypotheses" if self.name == "hypothesis" else f"{self.name}s"
+
+    def column_of(self, texts: Iterable[Any] | Column) -> pa.ChunkedArray:
+        """From a program's own values."""
+        if isinstance(texts, str | bytes):
+            raise InputError(f"{self.plural} is one text; give a list of them")
+        try:
+            if self.may_be_list and not isinstance(texts, Column):
+                texts = [[each] if isinstance(each, str) else each for each in texts]
+            column = texts if isinstance(texts, Column) else pa.array(texts, from_pandas=True)
+        except (pa.ArrowException, TypeError, UnicodeError) as error:
+            raise InputError(f"{self.plural} must be texts ({error})") from None
+        if column.null_count == len(column):
+            column = pa.nulls(len(column))
+        if not self.accepts(column.type):
+            raise InputError(f"{self.plural} must be texts, not {column.type}")
+        return self.plain(column)
+
+    def plain(self, column: Column) -> pa.ChunkedArray:
+        """In one type, whichever the file had."""
+        return as_passages(column) if self.may_be_list else as_bytes(column)
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """What to look for in each file."""
+
+    roles: tuple[Role, ...]
+    given: tuple[str | None, ...]
+    """For each role, the column that the user named."""
+    label: str | None = None
+    label_names: tuple[str, ...] = ()
+
+    def text_columns(self, names: Sequence[str], source: str) -> list[str]:
+        found = []
+        for role, given in zip(self.roles, self.given, strict=True):
+            matches = (find_column(names, wanted, source) for wanted in ([given] if given else role.usual))
+            if (name := next(filter(None, matches), None)) is None:
+                raise missing_column(names, given or role.usual[0], source, f"--{role.name}_column")
+            found.append(name)
+        return found
+
+    def is_met_by(self, names: Sequence[str]) -> bool:
+        present = set(map(fold, names))
+        wanted = ([given] if given else role.usual for role, given in zip(self.roles, self.given, strict=True))
+        return all(present.intersection(map(fold, candidates)) for candidates in wanted)
+
+    def label_column(self, schema: pa.Schema) -> "LabelColumn":
+        wanted = [self.label] if self.label else ["label", "gold_label"]
+        present = [match for name in wanted for match in _spellings(schema.names, name)]
+        named = [name for name in present if is_text(schema.field(name).type) or _label_names(schema, name)]
+        name = next(iter(named or present), None)
+        return LabelColumn(name, self.label_names or (_label_names(schema, name) if name else ()))
+
+    def resolve(self, schema: pa.Schema, source: str) -> "Columns":
+        texts = self.text_columns(schema.names, source)
+        for role, name in zip(self.roles, texts, strict=True):
+            if not role.accepts(kind := schema.field(name).type):
+                remedy = "; for a list of passages use --task=support" if is_list(kind) else ""
+                raise InputError(
+                    f"column {name!r} of {source} holds {kind}, not text; "
+                    f"choose a text column with --{role.name}_column{remedy}"
+                )
+        return Columns(texts, self.label_column(schema))
+
+
+class LabelColumn(NamedTuple):
+    name: str | None
+    integers: tuple[str, ...]
+    """What 0, 1, ... stand for, where the user or the file says."""
+
+    def read(self, table: pa.Table) -> list[str | None]:
+        """Each row's class name in lower case, or None where it has none."""
+        if self.name is None:
+            return [None] * len(table)
+        column = table[self.name]
+        if is_text(column.type):
+            column = column.cast(pa.large_binary())
+        elif not _is_number(column.type):
+            return [None] * len(table)
+        values = column.to_pylist()
+        names = {value: self._class_name(value) for value in set(values)}
+        return [names[value] for value in values]
+
+    def _class_name(self, value: bytes | float | None) -> str | None:
+        """A whole number is the same label as an integer, a float or a CSV cell."""
+        name = fold(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+        if (whole := name.removesuffix(".0")).removeprefix("-").isdecimal():
+            name = whole
+        index = {"false": "0", "true": "1"}.get(name, name)
+        if index.isdecimal() and len(index) < 10 and int(index) < len(self.integers):
+            return fold(self.integers[int(index)])
+        return None if value is None or name in _NO_LABEL else name
+
+
+class Columns(NamedTuple):
+    """The names as one file spells them."""
+
+    texts: list[str]
+    label: LabelColumn
+
+
+def fold(name: str) -> str:
+    return name.strip().strip("\ufeff").casefold()
+
+
+def find_column(names: Sequence[str], wanted: str, source: str) -> str | None:
+    matches = _spellings(names, wanted)
+    if len(matches) > 1:
+        raise InputError(f"{source} has several columns like {wanted!r}: {matches}; name one exactly")
+    return matches[0] if matches else None
+
+
+def missing_column(names: Sequence[str], wanted: str, source: str, flag: str) -> InputError:
+    return InputError(f"{source} has no column {wanted!r}; it has {', '.join(map(repr, names))}. Choose with {flag}")
+
+
+def kept_columns(names: Sequence[str], wanted: Sequence[str] | None, added: Sequence[str]) -> list[str]:
+    """Those that are carried. None may be called like an added one, even in other letter case, which SQL ignores."""
+    found = {name: find_column(names, name, "the input") for name in wanted or ()}
+    for name, match in found.items():
+        if match is None:
+            raise missing_column(names, name, "the input", "--keep_columns")
+    kept = [name for name in names if wanted is None or name in found.values()]
+    taken = set(map(fold, added))
+    if clashes := [name for name in kept if fold(name) in taken]:
+        raise InputError(
+            f"the input already has {', '.join(map(repr, clashes))}, which the job adds; "
+            "set --column_prefix, or leave it out with --keep_columns"
+        )
+    return kept
+
+
+def is_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return is_text(kind.value_type)
+    plain = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+    return kind in plain or pa.types.is_fixed_size_binary(kind) or pa.types.is_null(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def _spellings(names: Sequence[str], wanted: str) -> list[str]:
+    return [name for name in names if name == wanted] or [name for name in names if fold(name) == fold(wanted)]
+
+
+def _label_names(schema: pa.Schema, column: str) -> tuple[str, ...]:
+    """The names of a Hugging Face ClassLabel."""
+    try:
+        return tuple(map(str, json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]["names"]))
+    except (KeyError, TypeError, ValueError):
+        return ()

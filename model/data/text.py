@@ -1,0 +1,144 @@
+"""Turns Arrow columns into clean sentences, for scoring, training and evaluation alike."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MAX_CHARACTERS = 10_000
+# Enough for MAX_CHARACTERS and one more, in any script.
+_HEAD_BYTES = 4 * MAX_CHARACTERS + 8
+# Invisible, but part of Persian and Indic spelling, and of emoji.
+_JOINERS = r"\x{200C}\x{200D}"
+
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+@dataclass(frozen=True, eq=False)
+class Sentences:
+    texts: pa.Array
+    cut: np.ndarray
+    """Whether each was longer than MAX_CHARACTERS."""
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Rows as indices into their distinct sentences, so that work on a sentence is done once."""
+
+    sentences: Sentences
+    sides: np.ndarray
+    """(column, row)"""
+
+    def __len__(self) -> int:
+        return self.sides.shape[1]
+
+    def take(self, rows: np.ndarray) -> "Texts":
+        return Texts(self.sentences, self.sides[:, rows])
+
+    @property
+    def premises(self) -> np.ndarray:
+        return self.sides[0]
+
+    @property
+    def hypotheses(self) -> np.ndarray:
+        return self.sides[1]
+
+    def strings(self, side: int) -> list[str]:
+        return self.sentences.texts.take(self.sides[side]).to_pylist()
+
+
+def read_texts(**columns: Column) -> tuple[Texts, np.ndarray]:
+    """The usable rows, and for every row the reason why it is not usable, or an empty string."""
+    heads = [_heads(chunk) for column in columns.values() for chunk in as_bytes(column).chunks]
+    encoded = pc.dictionary_encode(pa.chunked_array(heads, pa.large_binary()).combine_chunks(), null_encoding="encode")
+    decoded = _decode(encoded.dictionary)
+    sentences = cleaned(decoded.fill_null(""))
+
+    faults = np.full(len(sentences), "", object)
+    faults[as_numpy(pc.match_substring_regex(sentences.texts, f"^[ {_JOINERS}]*$"))] = "blank"
+    faults[as_numpy(decoded.is_null())] = "not valid UTF-8"
+    faults[as_numpy(encoded.dictionary.is_null())] = "null"
+
+    sides = as_numpy(encoded.indices).astype(np.int64).reshape(len(columns), -1)
+    reasons = np.full(sides.shape[1], "", object)
+    for name, side in reversed(list(zip(columns, sides, strict=True))):
+        faulty = faults[side] != ""
+        reasons[faulty] = f"{name} is " + faults[side[faulty]]
+    return Texts(sentences, sides).take(reasons == ""), reasons
+
+
+def texts_of(*sides: Sequence[str]) -> Texts:
+    """For texts that the program made itself, none of which can be refused."""
+    encoded = pa.array([text for side in sides for text in side], pa.large_string()).dictionary_encode()
+    return Texts(cleaned(encoded.dictionary), as_numpy(encoded.indices).astype(np.int64).reshape(len(sides), -1))
+
+
+def cleaned(texts: pa.Array) -> Sentences:
+    """One spelling for each text: composed, without invisible characters, and with single spaces."""
+    texts = pc.utf8_trim_whitespace(texts)
+    cut = as_numpy(pc.greater(pc.utf8_length(texts), MAX_CHARACTERS))
+    texts = pc.utf8_slice_codeunits(texts, 0, MAX_CHARACTERS)
+    unusual = pc.match_substring_regex(texts, r"[^ -~]|  | $")
+    odd = pc.replace_substring_regex(texts.filter(unusual), r"[\s\v\x{85}\pZ]", " ")
+    odd = pc.replace_substring_regex(odd, rf"([{_JOINERS}])|[\p{{Cc}}\p{{Cf}}]", r"\1")
+    respelled = [" ".join(unicodedata.normalize("NFC", text).split()) for text in odd.to_pylist()]
+    return Sentences(pc.replace_with_mask(texts, unusual, pa.array(respelled, pa.large_string())), cut)
+
+
+def without_joiners(texts: pa.Array) -> pa.Array:
+    """As a bundle's vocabulary reads them."""
+    return pc.replace_substring_regex(texts, f"[{_JOINERS}]", "")
+
+
+def as_bytes(column: Column) -> pa.ChunkedArray:
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    return pa.chunked_array([chunk.cast(pa.large_binary()) for chunk in chunks], pa.large_binary())
+
+
+def as_passages(column: Column) -> pa.ChunkedArray:
+    """A list of texts for each row. A single text is a list of one."""
+    kind = pa.large_list(pa.large_binary())
+    if pa.types.is_nested(column.type):
+        return pa.chunked_array(column.cast(kind))
+    lists = [
+        pa.LargeListArray.from_arrays(np.arange(len(chunk) + 1), chunk, mask=chunk.is_null())
+        for chunk in as_bytes(column).chunks
+    ]
+    return pa.chunked_array(lists, kind)
+
+
+def _decode(raw: pa.Array) -> pa.Array:
+    """Null where a value is not UTF-8. Arrow can only say that of a whole array, so halve it until it does."""
+    try:
+        return raw.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        if len(raw) == 1:
+            return pa.nulls(1, pa.large_string())
+        return pa.concat_arrays([_decode(raw[: len(raw) // 2]), _decode(raw[len(raw) // 2 :])])
+
+
+def as_numpy(array: pa.Array) -> np.ndarray:
+    return array.to_numpy(zero_copy_only=False)
+
+
+def _heads(raw: pa.Array) -> pa.Array:
+    """Cuts very long values down to what will be read, before they are copied several times."""
+    if raw.nbytes <= _HEAD_BYTES or (pc.max(pc.binary_length(raw)).as_py() or 0) <= _HEAD_BYTES:
+        return raw
+    return pa.array([_head(memoryview(value.as_buffer())) if value.is_valid else None for value in raw], raw.type)
+
+
+def _head(value: memoryview) -> bytes:
+    value = value.cast("B")
+    start = first.start() if (first := re.search(rb"\S", value)) else 0
+    end = start + _HEAD_BYTES
+    whole_character = re.compile(rb"[\x80-\xbf]{0,3}").match(value, end)
+    return bytes(value[start : whole_character.end() if whole_character else end])

@@ -1,1 +1,0 @@
-"""Hugging Face models in place of a bundle's halves. Only `models` and `deberta` import PyTorch."""

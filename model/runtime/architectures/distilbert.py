@@ -1,0 +1,31 @@
+"""DistilBERT (Sanh et al. 2019): BERT under other names, without segments."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from model.runtime.architectures.base import Architecture, Config, LayerNames
+from model.runtime.checkpoint import Checkpoint
+
+
+class DistilBert(Architecture):
+    prefix = "distilbert"
+    layer = "transformer.layer"
+    names = LayerNames(
+        query="attention.q_lin",
+        key="attention.k_lin",
+        value="attention.v_lin",
+        mix="attention.out_lin",
+        attention_norm="sa_layer_norm",
+        expand="ffn.lin1",
+        contract="ffn.lin2",
+        output_norm="output_layer_norm",
+    )
+    head = "pre_classifier", "RELU", "classifier"
+    usual: ClassVar[Config] = {"activation": "gelu"}
+
+    def __init__(self, config: Config, weights: Checkpoint) -> None:
+        super().__init__({"num_hidden_layers": config["n_layers"], "num_attention_heads": config["n_heads"]}, weights)
+
+    def embeddings(self, ids: np.ndarray, segments: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return self._rows("word", ids) + self._rows("position", positions)

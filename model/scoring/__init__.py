@@ -1,0 +1,1 @@
+"""Settings, the tasks, and the scorer that runs them."""

@@ -1,0 +1,70 @@
+"""Chooses a cascade's threshold so that a given share of its labels are the strong model's.
+
+The sample's questions are put to the strong model from the most confident down. The threshold goes just above the
+first disagreement that a one-sided exact binomial test cannot afford. That is one test of an order statistic, so
+looking at many thresholds costs no certainty, and the strong model never reads what would be escalated anyway.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+CERTAINTY = 0.95
+_SAMPLED_SHARE, _LEAST_SAMPLE = 1 / 6, 400
+# Samples in which this many disagreements are allowed. Beyond the second, the bound hardly tightens.
+_FEWEST_ERRORS, _MOST_ERRORS = 6, 150
+_ASKED_AT_ONCE = 64
+
+
+class Calibration(NamedTuple):
+    threshold: float
+    sampled: int
+    bound: float
+    """The agreement is at least this, with 95% confidence."""
+
+
+def sample_size(rows: int, agreement: float) -> int:
+    """0 if the input is too small for a sample to pay."""
+    if agreement >= 1:
+        return 0
+    least = max(_LEAST_SAMPLE, math.ceil(_FEWEST_ERRORS / (1 - agreement)))
+    return 0 if rows < 2 * least else round(max(least, min(rows * _SAMPLED_SHARE, _MOST_ERRORS / (1 - agreement))))
+
+
+def calibrate(
+    confidence: np.ndarray, owners: np.ndarray, disagrees: Callable[[np.ndarray], np.ndarray], agreement: float
+) -> Calibration | None:
+    """`owners` gives each question's row, which counts as wrong if any of its questions does. None if too few."""
+    rows = len(np.unique(owners))
+    allowed = int((_binomial_cdf(rows, 1 - agreement) <= 1 - CERTAINTY).sum()) - 1 if agreement > 0 else rows
+    if allowed < 0:
+        return None
+    order = np.argsort(-confidence, kind="stable")[: (confidence >= 0).sum()]
+    wrong: dict[int, float] = {}
+    for start in range(0, len(order), _ASKED_AT_ONCE):
+        asked = order[start : start + _ASKED_AT_ONCE]
+        for question in asked[disagrees(asked)]:
+            wrong.setdefault(owners[question], confidence[question])
+        if len(wrong) > allowed:
+            # Clear of that confidence, which another batch may reproduce only to four places.
+            threshold = round(float(list(wrong.values())[allowed]) + 1.5e-4, 4)
+            return Calibration(threshold, rows, _lower_bound(allowed, rows))
+    return Calibration(0.0, rows, _lower_bound(len(wrong), rows))
+
+
+def _binomial_cdf(trials: int, chance: float) -> np.ndarray:
+    """The probability of at most 0, 1, ... successes."""
+    hits = np.arange(trials + 1)
+    log_ways = np.concatenate([[0], np.cumsum(np.log((trials - hits[:-1]) / hits[1:]))])
+    return np.cumsum(np.exp(log_ways + hits * math.log(chance) + (trials - hits) * math.log1p(-chance)))
+
+
+def _lower_bound(errors: int, rows: int) -> float:
+    """Clopper and Pearson's, by bisection."""
+    low, high = 1e-12, 1 - 1e-12
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _binomial_cdf(rows, middle)[errors] > 1 - CERTAINTY else (low, middle)
+    return 1 - high

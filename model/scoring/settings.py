@@ -1,0 +1,111 @@
+"""Every setting of scoring. Each is a flag of the commands and a keyword of `model.load` and `ScorePairs`."""
+
+import codecs
+from dataclasses import dataclass
+
+from model.data.columns import ColumnChoice
+from model.data.formats.base import Hints
+from model.errors import InputError
+from model.scoring.declaration import Decides, declared, fraction, names, parse_declared, setting, switch
+from model.scoring.embedding_types import EMBEDDING_TYPES
+from model.scoring.tasks import TASKS
+from model.scoring.tasks.base import Task
+from model.scoring.tasks.class_list import ClassList, class_list
+
+PRECISIONS = ("int8", "float32")
+
+
+def _delimiter(given: str) -> str:
+    if len(character := "\t" if given in ("\\t", "tab") else given) != 1 or character in '"\r\n':
+        raise ValueError(f"{given!r} is not one character that can part cells; give such as ';' or tab")
+    return character
+
+
+def _encoding(given: str) -> str:
+    try:
+        "".encode(given)
+        return codecs.lookup(given).name
+    except LookupError:
+        raise ValueError(f"{given!r} is not a known encoding; give such as utf-8, utf-16 or cp1252") from None
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: str = setting("pairs", "", "what to find out about each row", choices=TASKS)
+
+    premise_column: str | None = setting(None, "NAME", "the premise, or support's sources; default: premise")
+    hypothesis_column: str | None = setting(None, "NAME", "the hypothesis, or support's answer; default: hypothesis")
+    text_column: str | None = setting(None, "NAME", "the one text of classify and embed; default: text")
+    label_column: str | None = setting(None, "NAME", "existing labels; default: label", decides=Decides.AUDIT)
+    label_names: tuple[str, ...] = setting(
+        (), "A,B", "what the labels 0, 1, ... stand for", names, decides=Decides.AUDIT
+    )
+    delimiter: str | None = setting(
+        None, "CHARACTER", "of CSV; default: found from the file", _delimiter, decides=Decides.NOTHING
+    )
+    encoding: str | None = setting(
+        None, "NAME", "of CSV and JSON; default: Unicode", _encoding, decides=Decides.NOTHING
+    )
+
+    classes: ClassList = setting((), "A,B|FILE", "classify's: names, or JSON or YAML of name: description", class_list)
+    hypothesis_template: str = setting("This text is about {}.", "TEXT", "how a cross-encoder is asked about a class")
+    multi_label: bool = setting(False, "", "score each class on its own; needs --nli_model", switch)
+
+    embeddings: str | None = setting(
+        None,
+        "",
+        "which to write; default: both for pairs, else none",
+        choices=("both", "premise", "hypothesis", "text", "none"),
+    )
+    embedding_type: str = setting("float32", "", "how embeddings are stored", choices=EMBEDDING_TYPES)
+    keep_columns: tuple[str, ...] | None = setting(
+        None, "A,B", "input columns to carry; default: all", names, repeats=True
+    )
+    column_prefix: str = setting("", "TEXT", "put before every added column")
+
+    model: str | None = setting(None, "FOLDER", "a bundle, local or gs://, or embedded-1; default: the embedded one")
+    precision: str | None = setting(None, "", "default: an earlier run's, else the faster", choices=PRECISIONS)
+    nli_model: str | None = setting(None, "NAME", "a Hugging Face cross-encoder, in place of the bundle's ESIM")
+    nli_classes: tuple[str, ...] = setting(
+        (), "A,B", "what its LABEL_0, LABEL_1, ... stand for", names, decides=Decides.NOTHING
+    )
+    encoder_model: str | None = setting(None, "NAME", "a Hugging Face sentence encoder, in place of the bundle's")
+    encoder_prompt: str | None = setting(None, "TEXT", "put before each text that it reads; default: the model's own")
+    escalate_to: str | None = setting(None, "NAME", "a Hugging Face cross-encoder for the least confident rows")
+    escalate_classes: tuple[str, ...] = setting(
+        (), "A,B", "as --nli_classes, for that model", names, decides=Decides.NOTHING
+    )
+    escalate_below: float | None = setting(
+        None, "CONFIDENCE", "rows under it are escalated; default: the task's", fraction
+    )
+    agreement: float | None = setting(
+        None, "SHARE", "escalate so that this share of labels is the strong model's", fraction
+    )
+
+    def __post_init__(self) -> None:
+        parse_declared(self)
+        if self.escalate_below is not None and not self.escalate_to:
+            raise InputError("--escalate_below is a confidence between 0 and 1, and needs --escalate_to")
+        if self.agreement is not None and (not self.escalate_to or self.escalate_below is not None):
+            raise InputError("--agreement needs --escalate_to, and takes the place of --escalate_below")
+        if self.encoder_prompt and not self.encoder_model:
+            raise InputError("--encoder_prompt needs --encoder_model")
+        of_others = {name for task in TASKS.values() for name in task.own_settings} - set(self.task_kind.own_settings)
+        for item, _ in declared(self):
+            if item.name in of_others and getattr(self, item.name) != item.default:
+                fitting = " or ".join(name for name, task in TASKS.items() if item.name in task.own_settings)
+                raise InputError(f"--{item.name} has no use with --task={self.task}; drop it, or set --task={fitting}")
+
+    @property
+    def task_kind(self) -> type[Task]:
+        return TASKS[self.task]
+
+    @property
+    def columns(self) -> ColumnChoice:
+        roles = self.task_kind.roles
+        given = tuple(getattr(self, f"{role.name}_column") for role in roles)
+        return ColumnChoice(roles, given, self.label_column, self.label_names)
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.columns, self.delimiter, self.encoding)

@@ -1,0 +1,42 @@
+"""Reads `--classes`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from model import storage
+from model.data.columns import fold
+
+MOST_CLASSES = 1000
+
+ClassList = tuple[tuple[str, str], ...]
+"""Each class's name and description, which may be the name again."""
+
+
+def class_list(given: Any) -> ClassList:
+    if isinstance(given, str | os.PathLike):
+        text = os.fspath(given)
+        is_file = text.lower().endswith((".json", ".yaml", ".yml"))
+        given = _read(text) if is_file else [name for name in text.split(",") if name.strip()]
+    items = given.items() if isinstance(given, Mapping) else [(x, x) if isinstance(x, str) else x for x in given]
+    if not all(len(item) == 2 and all(isinstance(part, str) for part in item) and item[0].strip() for item in items):
+        raise ValueError("give a list of names, or a description in plain text for each name")
+    classes = tuple((name.strip(), description.strip() or name.strip()) for name, description in items)
+    if len({fold(name) for name, _ in classes}) < len(classes):
+        raise ValueError("two classes have the same name; keep one, or rename it")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"there are more than {MOST_CLASSES:,} classes; use --task=embed and search the vectors")
+    return classes
+
+
+def _read(path: str) -> Any:
+    """JSON is YAML too. The base loader leaves `no` and `007` as text."""
+    try:
+        document = yaml.load(storage.read(storage.canonical(path)).replace(b"\t", b" "), yaml.BaseLoader)
+    except (OSError, yaml.YAMLError) as error:
+        raise ValueError(f"cannot read {path} ({error})") from None
+    if not isinstance(document, dict | list):
+        raise ValueError(f"{path} should hold `name: description` for each class, or a list of names")
+    return document

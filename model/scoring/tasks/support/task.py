@@ -1,0 +1,195 @@
+"""Rows to claims and their evidence, and the claims' scores back to rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from model.backends.protocols import Classifier, Encoder, Verdicts
+from model.data.columns import Role, fold
+from model.data.labels import SUPPORT
+from model.data.text import MAX_CHARACTERS, Column, as_bytes, as_passages, texts_of
+from model.scoring.tasks.base import CASCADE_SETTINGS, Prepared, Task, require_entailment
+from model.scoring.tasks.support.blend import BUNDLE_WEIGHTS, HUB_WEIGHTS, Blend
+from model.scoring.tasks.support.evidence import Passage, Place, Source
+from model.scoring.tasks.support.splitting import Span, claims, plain
+
+if TYPE_CHECKING:
+    from model.scoring.models import Models
+    from model.scoring.settings import Settings
+
+LONGEST_SOURCE, LONGEST_ANSWER = 1_000_000, 50_000
+WEAKEST_CLAIM, WEAKEST_EVIDENCE, CLAIMS = "weakest_claim", "weakest_evidence", "claims"
+_PLACE = pa.struct(dict.fromkeys(Place._fields, pa.int32()))
+_CLAIM = pa.struct({"start": pa.int32(), "end": pa.int32(), "score": pa.float32(), "evidence": pa.list_(_PLACE)})
+_CONTEXT_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class _Claim:
+    span: Span
+    text: str
+    places: list[Place]
+    evidence: str
+
+
+@dataclass(frozen=True)
+class _Claims(Prepared):
+    claims: list[_Claim]
+
+
+class _UnusableError(Exception):
+    pass
+
+
+class Support(Task):
+    roles = (
+        Role(
+            "premise",
+            ("premise", "contexts", "retrieved_contexts", "context", "document", "sentence1"),
+            may_be_list=True,
+        ),
+        Role("hypothesis", ("hypothesis", "answer", "response", "claim", "summary", "sentence2")),
+    )
+    own_settings = ("premise_column", "hypothesis_column", *CASCADE_SETTINGS)
+    usual_threshold = 0.8
+    uses_esim = True
+    headings = ("answer, with its weakest claim marked", "evidence")
+    wanting = SUPPORT[0]
+    least_tokens = 256
+
+    @classmethod
+    def uses_encoder(cls, settings: "Settings") -> bool:
+        return True
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        require_entailment(
+            list(map(fold, self.spec.first_classes)), "--nli_model" if self.spec.nli_model else "--model"
+        )
+        if self.spec.escalate_to:
+            require_entailment(self.spec.escalate_to.outputs, "--escalate_to")
+        return SUPPORT
+
+    @property
+    def details(self) -> list[str]:
+        return [WEAKEST_CLAIM, WEAKEST_EVIDENCE, CLAIMS]
+
+    def classifiers(self, models: "Models") -> list[Classifier]:
+        first = Blend(models.entailment, HUB_WEIGHTS if models.cross_encoder else BUNDLE_WEIGHTS)
+        return [first, Blend(models.strong, HUB_WEIGHTS)] if models.strong else [first]
+
+    def prepare(self, columns: Sequence[Column], models: "Models") -> tuple[Prepared, np.ndarray]:
+        source_of, reasons = _source_reader(), np.full(len(columns[0]), "", object)
+        rows: list[tuple[Source, str]] = []
+        sources, answers = as_passages(columns[0]).to_pylist(), as_bytes(columns[1]).to_pylist()
+        for row, (passages, answer) in enumerate(zip(sources, answers, strict=True)):
+            try:
+                rows.append((source_of(None if passages is None else tuple(passages)), _answer(answer)))
+            except _UnusableError as error:
+                reasons[row] = str(error)
+        by_row = _with_evidence(rows, models.encoder)
+        found = [claim for own in by_row for claim in own]
+        beginnings = [" ".join(source.texts[:100])[:MAX_CHARACTERS] if self.embedded else "" for source, _ in rows]
+        return _Claims(
+            texts_of(beginnings, [answer if self.embedded else "" for _, answer in rows]),
+            texts_of([claim.evidence for claim in found], [plain(claim.text) for claim in found]),
+            np.repeat(np.arange(len(rows)), np.array(list(map(len, by_row)), int)),
+            found,
+        ), reasons
+
+    def conclude(self, prepared: _Claims, verdicts: Verdicts) -> tuple[np.ndarray, dict[str, Any]]:
+        """A row is as well supported as its weakest claim."""
+        scores = verdicts.probabilities[:, 0]
+        rows = list(pairwise(np.searchsorted(prepared.owners, np.arange(len(prepared.texts) + 1)).tolist()))
+        weakest = [first + int(scores[first:end].argmin()) for first, end in rows]
+        described = [
+            (*claim.span, score, claim.places) for claim, score in zip(prepared.claims, scores.tolist(), strict=True)
+        ]
+        return verdicts.probabilities[weakest], {
+            WEAKEST_CLAIM: pa.array([prepared.claims[at].text for at in weakest], pa.string()),
+            WEAKEST_EVIDENCE: pa.array([prepared.claims[at].evidence for at in weakest], pa.string()),
+            CLAIMS: pa.array([described[first:end] for first, end in rows], pa.list_(_CLAIM)),
+        }
+
+    def quotes(self, columns: Sequence[Column], row: int, scores: pa.Table, at: int) -> list[list[str]]:
+        """The answer around its weakest claim, and that claim's evidence."""
+        (result,) = scores.select(self.details).slice(at, 1).to_pylist()
+        weakest = min(result[CLAIMS], key=lambda claim: claim["score"])
+        answer = (columns[1][row].as_py() or b"").decode(errors="replace")
+        before, after = answer[: weakest["start"]], answer[weakest["end"] :]
+        before = "…" * (len(before) > _CONTEXT_CHARACTERS) + before[-_CONTEXT_CHARACTERS:]
+        after = after[:_CONTEXT_CHARACTERS] + "…" * (len(after) > _CONTEXT_CHARACTERS)
+        return [[before, result[WEAKEST_CLAIM], after], [result[WEAKEST_EVIDENCE]]]
+
+
+def _source_reader() -> Any:
+    """For one batch, in which each distinct source and passage is read once."""
+    passage_of = cache(Passage)
+
+    @cache
+    def source_of(passages: tuple[bytes | None, ...] | None) -> Source:
+        if passages is None:
+            raise _UnusableError("premise is null")
+        texts = _decoded([passage or b"" for passage in passages], "premise", LONGEST_SOURCE)
+        if not (source := Source([(index, passage_of(text)) for index, text in enumerate(texts)])).texts:
+            raise _UnusableError("premise is blank" if passages else "premise is an empty list")
+        return source
+
+    return source_of
+
+
+def _answer(content: bytes | None) -> str:
+    if content is None:
+        raise _UnusableError("hypothesis is null")
+    (answer,) = _decoded([content], "hypothesis", LONGEST_ANSWER)
+    if not any(character.isprintable() and not character.isspace() for character in answer):
+        raise _UnusableError("hypothesis is blank")
+    return answer
+
+
+def _decoded(contents: list[bytes], role: str, longest: int) -> list[str]:
+    try:
+        if (
+            sum(map(len, contents)) <= 4 * longest
+            and sum(map(len, texts := [each.decode() for each in contents])) <= longest
+        ):
+            return texts
+    except UnicodeError:
+        raise _UnusableError(f"{role} is not valid UTF-8") from None
+    raise _UnusableError(f"{role} is longer than {longest:,} characters")
+
+
+def _with_evidence(rows: list[tuple[Source, str]], encoder: Encoder) -> list[list[_Claim]]:
+    spans = [claims(answer) for _, answer in rows]
+    stated = [[plain(answer[start:end]) for start, end in own] for (_, answer), own in zip(rows, spans, strict=True)]
+    sources = list(dict.fromkeys(source for source, _ in rows))
+    groups = [*(source.texts for source in sources), *stated]
+    texts = texts_of([text for group in groups for text in group])
+    vectors = encoder.embed(texts.sentences, np.arange(len(texts.sentences))).vectors
+    numbers = np.split(texts.sides[0], np.cumsum(list(map(len, groups)), dtype=int))
+    of_source = dict(zip(sources, numbers, strict=False))
+
+    found = []
+    for (source, answer), own_spans, own, own_numbers in zip(
+        rows, spans, stated, numbers[len(sources) :], strict=False
+    ):
+        # Rounded, so that the last digits, which a batch can change, do not choose the evidence.
+        cosines = np.einsum("cw,sw->cs", vectors[own_numbers], vectors[of_source[source]]).round(3)
+        chosen = [source.choose(source.holding(text), nearness) for text, nearness in zip(own, cosines, strict=True)]
+        found.append(
+            [
+                _Claim(
+                    span,
+                    answer[slice(*span)],
+                    [source.places[at] for at in best],
+                    " ".join(source.texts[at] for at in best),
+                )
+                for span, best in zip(own_spans, chosen, strict=True)
+            ]
+        )
+    return found

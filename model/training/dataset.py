@@ -1,0 +1,143 @@
+"""Files held in memory, with whatever they offer to learn from or to measure against."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from model.data.columns import find_column, fold, is_list
+from model.data.discovery import Found, find_files
+from model.data.formats.base import Hints
+from model.data.labels import NOT_ENTAILED, UNKNOWN_CLASS, class_indices
+from model.data.sampling import LABEL, read_rows
+from model.data.sources import Source, surveyed
+from model.data.text import Texts, read_texts
+from model.errors import InputError
+from model.scoring.tasks.base import PREDICTED, SCORE_PREFIX
+from model.scoring.tasks.pairs import Pairs
+
+SCORE = "score"
+EMBEDDING_COLUMNS = tuple(map(Pairs.embedding_column, Pairs.roles))
+_SPLIT = re.compile(r"(?:^|/)(train|validation|test)(?:-\d+-of-\d+[^/]*|\.[a-z.]+|/.*)$")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    pairs: Texts
+    table: pa.Table
+    """A row for each pair: `label` and `score`, and any `score_<class>` and embedding columns. Null where unknown."""
+    skipped: int
+    """Rows left out for a null, blank or undecodable text."""
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        return replace(self, pairs=self.pairs.take(rows), table=self.table.take(pa.array(rows, pa.int64())))
+
+    @property
+    def label_names(self) -> set[str]:
+        return set(self.table[LABEL].drop_null().unique().to_pylist())
+
+    @property
+    def teacher_classes(self) -> set[str]:
+        return {name.removeprefix(SCORE_PREFIX) for name in self.table.column_names if name.startswith(SCORE_PREFIX)}
+
+    @property
+    def embedding_columns(self) -> list[str]:
+        """Those that hold a vector."""
+        names = self.table.column_names
+        return [name for name in EMBEDDING_COLUMNS if name in names and self.table[name].null_count < len(self)]
+
+    @property
+    def gold_similarity(self) -> np.ndarray:
+        """The `score` column, NaN where there is none."""
+        return self.table[SCORE].to_numpy()
+
+    def labels(self, classes: Sequence[str]) -> np.ndarray:
+        """Class indices, negative where a row is unlabelled."""
+        return known_labels(self.table, classes, refusing=(UNKNOWN_CLASS, NOT_ENTAILED))
+
+    def teacher_scores(self, classes: Sequence[str]) -> np.ndarray:
+        """Probabilities in the order of `classes`, all zero where a row has none."""
+        if not self.teacher_classes:
+            return np.zeros((len(self), len(classes)), np.float32)
+        if self.teacher_classes != set(map(fold, classes)):
+            raise InputError(
+                f"the teacher's classes {sorted(self.teacher_classes)} are not the model's {list(classes)}; "
+                "use a teacher with the same classes"
+            )
+        return np.nan_to_num(np.stack([self.table[SCORE_PREFIX + fold(name)].to_numpy() for name in classes], axis=1))
+
+    def teacher_embeddings(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct sentences that have a vector, and their vectors."""
+        sentences, vectors = [], []
+        for name, side in zip(EMBEDDING_COLUMNS, (self.pairs.premises, self.pairs.hypotheses), strict=True):
+            if name in self.embedding_columns:
+                present = self.table[name].drop_null()
+                sentences.append(side[self.table[name].is_valid().to_numpy()])
+                vectors.append(pc.list_flatten(present).to_numpy().reshape(len(present), -1))
+        distinct, first = np.unique(np.concatenate(sentences), return_index=True)
+        chosen = np.concatenate(vectors)[first]
+        return distinct, chosen / np.linalg.norm(chosen, axis=1, keepdims=True)
+
+
+def known_labels(table: pa.Table, classes: Sequence[str], refusing: Sequence[int] = (UNKNOWN_CLASS,)) -> np.ndarray:
+    indices = class_indices(table[LABEL].to_pylist(), classes)
+    if (strange := np.isin(indices, refusing)).any():
+        raise InputError(
+            f"the labels {sorted(table[LABEL].filter(strange).unique().to_pylist())[:10]} are not among the model's "
+            f"classes {list(classes)}; write class names in the label column, or say what integers 0, 1, ... stand "
+            "for with --label_names"
+        )
+    return indices
+
+
+def read_table(patterns: Sequence[str], hints: Hints, split: str | None = None, sample: int | None = None) -> pa.Table:
+    """The texts, `label`, `score`, and what a job's output can teach. Of several splits, only `split`."""
+    table = read_rows(surveyed(_of_split(find_files(patterns), split), hints), hints.columns, sample, _extras)
+    return table if SCORE in table.column_names else table.append_column(SCORE, pa.nulls(len(table), pa.float64()))
+
+
+def read_dataset(patterns: Sequence[str], hints: Hints, split: str | None = None) -> Dataset:
+    table = read_table(patterns, hints, split)
+    widths = {
+        width
+        for name in set(EMBEDDING_COLUMNS).intersection(table.column_names)
+        for width in pc.list_value_length(table[name]).drop_null().unique().to_pylist()
+    }
+    if len(widths) > 1:
+        raise InputError(f"the embeddings have different widths, {sorted(widths)}; use one teacher's output")
+    roles = [role.name for role in hints.columns.roles]
+    pairs, reasons = read_texts(**{name: table[name] for name in roles})
+    if not len(pairs):
+        raise InputError(f"{', '.join(patterns)} has no row with two texts; check the text columns")
+    return Dataset(pairs, table.drop_columns(roles).filter(reasons == ""), len(table) - len(pairs))
+
+
+def _of_split(found: list[Found], wanted: str | None) -> list[Found]:
+    """By Hugging Face's names for files and folders."""
+    splits = [match[1] if (match := _SPLIT.search(item.name)) else None for item in found]
+    if len(present := sorted(set(filter(None, splits)))) < 2:
+        return found
+    chosen = f"only {wanted} is used" if wanted in present else "they are taken together"
+    print(f"Note: the input has the splits {', '.join(present)}, and {chosen}", file=sys.stderr)
+    return [item for item, split in zip(found, splits, strict=True) if wanted not in present or split in (wanted, None)]
+
+
+def _extras(source: Source) -> dict[str, pa.Field]:
+    schema = source.schema
+    numbers = [field.name for field in schema if pa.types.is_floating(field.type) or pa.types.is_integer(field.type)]
+    numbers = schema.names if source.format == "csv" else numbers
+    taught = [name for name in numbers if PREDICTED in schema.names and name.startswith(SCORE_PREFIX)]
+    vectors = [field.name for field in schema if field.name in EMBEDDING_COLUMNS and is_list(field.type)]
+    score = find_column(numbers, SCORE, source.file.path)
+    return (
+        ({score: pa.field(SCORE, pa.float64())} if score else {})
+        | {name: pa.field(fold(name), pa.float32()) for name in taught}
+        | {name: pa.field(name, pa.large_list(pa.float32())) for name in vectors}
+    )

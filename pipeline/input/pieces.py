@@ -1,0 +1,77 @@
+"""A piece is as much of a slice as is in memory at once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from model import storage
+from model.data.batching import runs
+from model.data.columns import ColumnChoice
+from model.data.formats.base import batch_share
+from model.data.sources import Source, SourceReader
+from model.scoring.scorer import Outcome
+from model.storage import FileInfo
+from pipeline.input.schemas import conform, spellings
+from pipeline.input.slices import Slice
+from pipeline.job import JobError
+
+
+@dataclass(frozen=True)
+class Piece:
+    slice: Slice
+    rows: np.ndarray
+    """Their numbers in the input file."""
+    carried: list[pa.ChunkedArray]
+    texts: list[pa.ChunkedArray]
+    labels: list[str | None]
+    faults: Mapping[int, str]
+    """Why some could not be read. Their texts are null."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def share_of_batch(self) -> float:
+        return batch_share(len(self), sum(column.nbytes for column in (*self.carried, *self.texts)))
+
+
+Results = Iterator[tuple[Piece, Outcome]]
+
+
+def read_pieces(
+    reader: SourceReader, source: Source, item: Slice, schema: pa.Schema, choice: ColumnChoice
+) -> Iterator[Piece]:
+    """At least one piece, even of no rows. Ends with an error if the file has changed since planning."""
+    columns, start = choice.resolve(source.schema, item.path), item.start
+    wanted = [*spellings(schema.names, source.schema.names).values(), *columns.texts, columns.label.name]
+    try:
+        for table, faults in reader.read(source, item.start, item.start + item.rows, wanted):
+            texts = [role.plain(table[name]) for role, name in zip(choice.roles, columns.texts, strict=True)]
+            if faults:
+                unread = np.isin(np.arange(len(table)), list(faults))
+                texts = [pc.if_else(unread, pa.scalar(None, column.type), column) for column in texts]
+            rows = np.arange(start, start := start + len(table))
+            yield Piece(item, rows, conform(table, schema), texts, columns.label.read(table), faults)
+    except Exception:
+        require_unchanged(source.file)
+        raise
+    require_unchanged(source.file)
+    if start != item.start + item.rows:
+        raise JobError(f"{item.path} has fewer rows than its footer says; write it again")
+
+
+def require_unchanged(file: FileInfo) -> None:
+    if storage.at(file.path).stat(file.path) != file:
+        raise JobError(f"{file.path} changed during the run; run the same command again once it is at rest") from None
+
+
+def rows_where(columns: Sequence[pa.ChunkedArray], wanted: np.ndarray) -> list[pa.ChunkedArray]:
+    """By slicing, which every Arrow type supports. Some, such as string_view, have no filter."""
+    stretches = [stretch for stretch in runs(wanted) if wanted[stretch.start]]
+    return [
+        pa.chunked_array([chunk for stretch in stretches for chunk in column[stretch].chunks], column.type)
+        for column in columns
+    ]

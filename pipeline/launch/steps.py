@@ -1,0 +1,29 @@
+"""What the command does, in order: refuse mistakes, then preview or run, then report."""
+
+from collections.abc import Sequence
+
+from model.errors import InputError, show
+from pipeline.launch import flags
+from pipeline.launch.terminal import summary_lines
+from pipeline.planner import check_sample, make_plan
+
+
+def launch(argv: Sequence[str] | None) -> None:
+    try:
+        job, beam_arguments = flags.parse(argv)
+        if job.request.preview:
+            from pipeline.launch.preview import preview
+
+            preview(job, beam_arguments)
+            return
+        # On Dataflow a worker plans, and a launch has only minutes.
+        if not (plan := None if flags.is_for_dataflow(beam_arguments) else make_plan(job)):
+            check_sample(job)
+    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+        raise InputError(str(error)) from None
+
+    # Only now, so that a refusal does not wait for Beam's import.
+    from pipeline.launch.runners import execute
+
+    if execute(job, plan, beam_arguments):
+        show(summary_lines(job))
