@@ -1,9 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# Published only as source, and need no compiler.
+PURE_SOURCES := google-apitools crcmod docopt hdfs
+PYTHONS := 3.11 3.12 3.13 3.14
+SYSTEMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin
 DATA ?= ../shared/data
 
-.PHONY: run test lint hub bench bundle cloud-setup cloud-build cloud-launch cloud-schedule
+UV := $(BIN)/uv --native-tls --quiet pip compile pyproject.toml --no-annotate
+
+.PHONY: run test lint constraints check-constraints hub bench bundle cloud-setup cloud-build cloud-launch cloud-schedule
 
 run: .venv/.base
 	$(BIN)/python -m pipeline.run --runner=DirectRunner $(ARGS)
@@ -16,12 +22,22 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+constraints: .venv/.dev
+	$(UV) --all-extras --universal --python-version=3.11 --output-file=constraints.txt \
+		--custom-compile-command="make constraints" $(ARGS)
+
+check-constraints: $(foreach python,$(PYTHONS),$(addprefix resolves/$(python)/,$(SYSTEMS)))
+
+resolves/%: .venv/.dev
+	MACOSX_DEPLOYMENT_TARGET=14.0 $(UV) --no-config --constraint=constraints.txt --python-version=$(*D) \
+		--python-platform=$(*F) --only-binary=:all: $(addprefix --no-binary=,$(PURE_SOURCES)) >/dev/null
+
 hub: .venv/.hub
 
 bench: .venv/.dev .venv/.hub .venv/.bench
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ARGS)
 
-bundle: .venv/.hub
+bundle: .venv/.base
 	$(BIN)/python -m recipe --data "$(DATA)" $(ARGS)
 
 cloud-setup cloud-build cloud-launch cloud-schedule: cloud-%:
@@ -29,7 +45,7 @@ cloud-setup cloud-build cloud-launch cloud-schedule: cloud-%:
 		--input "$$INPUT" --output "$$OUTPUT" $(ARGS)
 
 .venv/.base: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11+: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Needs Python 3.11 to 3.14: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALL) .
 	@touch $@

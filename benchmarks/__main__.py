@@ -5,21 +5,18 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import esim, quality, rates, scale, whole_job
+from benchmarks import esim, one_column, quality, rates, scale, strong, support, whole_job
 from benchmarks.measure import Bench
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        scale.billion,
-        whole_job.peers,
-        rates.steady,
-        esim.esim,
-        quality.cascade,
-        quality.peer_accuracy,
-        quality.audit,
-        scale.rows,
-        scale.files,
+        *(strong.cascade, strong.cross_encoder, strong.sentence_encoder),
+        *(whole_job.peers, quality.peer_accuracy, rates.steady, esim.esim),
+        *(quality.embedded, quality.languages, quality.audit),
+        *(support.support, support.support_hub, support.support_speed, support.support_peer),
+        *(one_column.classify, one_column.embed),
+        *(scale.rows, scale.files, scale.billion, scale.wide, scale.formats, scale.preview, scale.lives),
     )
 }
 

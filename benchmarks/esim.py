@@ -7,14 +7,15 @@ import numpy as np
 
 from benchmarks.measure import Bench, seconds_of
 from benchmarks.peers.torch_esim import Engine, engines
-from model.data.batching import runs
 from model.bundle.files import Bundle, read_bundle
-from model.runtime.processor import faster_precision, usable_cores
-from model.runtime.streams import Streams
-from model.data.text import Pairs, read_pairs
 from model.bundle.tokens import Vocabulary
+from model.data.batching import runs
+from model.data.formats.base import SLICE_ROWS
 from model.data.ragged import Ragged
-from pipeline.planning.sources import SLICE_ROWS
+from model.data.text import Texts, read_texts
+from model.runtime.bundle import BundleNetworks
+from model.runtime.pool import Pool
+from model.runtime.processor import faster_precision, usable_cores
 
 _PEER_BATCH = 64
 
@@ -26,7 +27,7 @@ def esim(bench: Bench) -> None:
     print(f"On this processor the default is {default}")
     for name in ("snli_train", "mnli_train"):
         table = bench.table(name)
-        pairs, _ = read_pairs(table["premise"], table["hypothesis"])
+        pairs, _ = read_texts(premise=table["premise"], hypothesis=table["hypothesis"])
         ids = Vocabulary(bundle.tokenizer, bundle.config.max_tokens).tokenize(pairs.sentences).ids
         batches = _unpadded_batches(ids, pairs)
         chosen = pairs.take(np.concatenate(batches))
@@ -44,12 +45,12 @@ def esim(bench: Bench) -> None:
             )
 
 
-def _ours(bundle: Bundle, precision: str, ids: Ragged, pairs: Pairs) -> partial[np.ndarray]:
-    engine = Streams(bundle, int8=precision == "int8")
-    return partial(engine.logits, ids, pairs.premises, pairs.hypotheses)
+def _ours(bundle: Bundle, precision: str, ids: Ragged, pairs: Texts) -> partial[np.ndarray]:
+    pool = Pool(partial(BundleNetworks, bundle, precision == "int8"), least_share=1)
+    return partial(pool.run, "logits", ids, pairs.premises, pairs.hypotheses)
 
 
-def _unpadded_batches(ids: Ragged, pairs: Pairs) -> list[np.ndarray]:
+def _unpadded_batches(ids: Ragged, pairs: Texts) -> list[np.ndarray]:
     """A unit's worth of the batches that a peer would form from the whole file, each of one shape."""
     shapes = ids.lengths[pairs.premises] * 1000 + ids.lengths[pairs.hypotheses]
     order = np.argsort(shapes, kind="stable")

@@ -11,9 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from recipe.corpus import half_by_premise, read_pairs
 
 
 class Usage(NamedTuple):
@@ -36,6 +39,15 @@ class Bench:
 
     def table(self, name: str) -> pa.Table:
         return pq.read_table(self.data / f"{name}.parquet")
+
+    def sample(self, name: str, rows: int) -> pa.Table:
+        table = self.table(name)
+        return table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:rows]))
+
+    def reported_half(self) -> pa.Table:
+        """Of MultiNLI matched. The other half chose the embedded model's epoch and temperature."""
+        pairs = half_by_premise(read_pairs(self.data / "mnli_dev_matched.parquet"), 1)
+        return pa.Table.from_pylist([pair._asdict() for pair in pairs])
 
     def saved(self, table: pa.Table, name: str) -> Path:
         pq.write_table(table, path := self.scratch / f"{name}.parquet", row_group_size=max(len(table), 1))

@@ -1,55 +1,65 @@
-"""Accuracy beside speed: the cascade, the peers, and the label audit."""
-
-import json
+"""Accuracy: the embedded model's, the peers', and the label audit's."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cleanlab.filter import find_label_issues
-from matplotlib.figure import Figure
 
+import model
 from benchmarks.measure import Bench
+from benchmarks.probe import probe
 from benchmarks.whole_job import SENTENCE_TRANSFORMERS
+from model import metrics
 from model.bundle.config import NLI_CLASSES
+from model.data.labels import class_indices
+from model.scoring.label_audit import LabelAudit
 from model.scoring.tasks.base import class_probabilities
 
-STRONG = "cross-encoder/nli-deberta-v3-xsmall"
-PLOT = "docs/accuracy-throughput.png"
+MULTILINGUAL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 _FIRST_ISSUES = 200
 
 
-def cascade(bench: Bench) -> None:
-    """Whole jobs on SNLI test without embeddings, start-up included. Each is run once."""
-    source = bench.data / "snli_test.parquet"
-    points = {}
-    for name, flags in {
-        "bundle": [],
-        "cascade": [f"--escalate_to={STRONG}"],
-        STRONG: [f"--nli_model={STRONG}"],
-    }.items():
-        seconds = bench.job(source, "--embeddings=none", *flags).seconds
-        manifest = json.loads((bench.output / "_manifest.json").read_text())
-        rows, measures = manifest["rows"]["scored"], manifest["metrics"]
-        print(
-            f"{name}: accuracy {measures['accuracy']:.2%}, calibration error {measures['calibration_error']:.3f}, "
-            f"{measures['escalated'] / rows:.1%} escalated, {seconds:.1f} s, {rows / seconds:,.0f} pairs/s",
-            flush=True,
-        )
-        points[name] = rows / seconds, 100 * measures["accuracy"]
-    _plot(points)
+def embedded(bench: Bench) -> None:
+    """The model card's figures."""
+    held_out = bench.reported_half()
+    shuffled = held_out["hypothesis"].take(np.random.default_rng(0).permutation(len(held_out)))
+    for bundle in ("embedded", "embedded-1"):
+        scorer = model.load(bundle, embeddings="none", precision="float32")
+        print(bundle)
+        for name, table in {
+            "MultiNLI matched, reported half": held_out,
+            "SNLI test": bench.table("snli_test"),
+            "SNLI dev": bench.table("snli_dev"),
+        }.items():
+            probabilities = class_probabilities(scorer.annotate(table), NLI_CLASSES)
+            measures = LabelAudit.of(probabilities, class_indices(table["label"].to_pylist(), NLI_CLASSES)).measures(
+                NLI_CLASSES
+            )
+            print(f"  {name}:", metrics.classification_lines(measures)[0])
+        print(f"  re-paired at random: {_share(scorer.score(held_out['premise'], shuffled), 'neutral'):.1%} neutral")
+        for name, pairs in probe().items():
+            print(
+                f"  {name}: {1 - _share(scorer.score(*zip(*pairs, strict=True)), 'entailment'):.1%} of {len(pairs)} not entailment",
+                flush=True,
+            )
 
 
-def _plot(points: dict[str, tuple[float, float]]) -> None:
-    figure = Figure(figsize=(6.4, 3.4), layout="constrained")
-    axes = figure.subplots()
-    axes.plot(*zip(*points.values(), strict=True), "o")
-    for name, point in points.items():
-        axes.annotate(name.rpartition("/")[2], point, (0, 7), textcoords="offset points", ha="center")
-    axes.set(xscale="log", xlabel="pairs/s, start-up included", ylabel="SNLI test accuracy, %")
-    axes.margins(0.25)
-    axes.grid(alpha=0.3, which="both")
-    figure.savefig(PLOT)
+def languages(bench: Bench) -> None:
+    scorers = {
+        "embedded": model.load(embeddings="none"),
+        MULTILINGUAL: model.load(nli_model=MULTILINGUAL, embeddings="none"),
+    }
+    for name in ("xnli_de_dev", "xnli_zh_dev"):
+        table = bench.sample(name, bench.peer_rows // 4)
+        for kind, scorer in scorers.items():
+            outcome = scorer.outcome([table["premise"], table["hypothesis"]])
+            accuracy = pc.mean(pc.equal(table["label"], outcome.scores["predicted_label"])).as_py()
+            print(f"{name}, {kind}: {accuracy:.1%} of {len(table)}; {outcome.foreign.mean():.0%} warned of", flush=True)
+
+
+def _share(scores: pa.Table, label: str) -> float:
+    return pc.mean(pc.equal(scores["predicted_label"], label)).as_py()
 
 
 def peer_accuracy(bench: Bench) -> None:

@@ -11,12 +11,12 @@ import pyarrow as pa
 import model
 from benchmarks.measure import Bench, seconds_of
 from model.bundle.files import read_bundle
+from model.bundle.tokens import Vocabulary
+from model.data.formats.base import SLICE_ROWS
+from model.data.text import read_texts
 from model.runtime.graph import Graph
 from model.runtime.kernel import Kernel
 from model.runtime.processor import faster_precision
-from model.data.text import read_pairs
-from model.bundle.tokens import Vocabulary
-from pipeline.planning.sources import SLICE_ROWS
 
 _SHORT_ROWS = 2 * SLICE_ROWS
 _TOPICS = "sport,music,food,work,travel,animals,children,the weather,a city,the sea"
@@ -40,8 +40,8 @@ def steady(bench: Bench) -> None:
         "zero-shot": (zero_shot, [bench]),
     }
     trials: dict[str, Callable[[], float]] = {
-        "float32 peak": _float32_peak,
-        "int8 peak": partial(_int8_peak, len(bench.cores)),
+        "float32 peak": float32_peak,
+        "int8 peak": partial(int8_peak, len(bench.cores)),
         "bare scorer": partial(_bare_scorer, batches),
     }
     for name, (table, benches) in work.items():
@@ -79,12 +79,12 @@ def _bare_scorer(batches: list[pa.Table]) -> float:
         )
 
 
-def _float32_peak() -> float:
+def float32_peak() -> float:
     square = np.ones((3000, 3000), np.float32)
     return _best_rate(2 * len(square) ** 3, lambda: square @ square)
 
 
-def _int8_peak(cores: int) -> float:
+def int8_peak(cores: int) -> float:
     """NumPy has no int8 product, so this is LiteRT's, on every core at once."""
     square, graph, products = np.ones((1024, 1024), np.float32), Graph(int8=True), 40 * cores
     product = Kernel(graph.dense(graph.input(2, len(square)), square))
@@ -99,7 +99,7 @@ def _best_rate(operations: int, work: Callable[[], object]) -> float:
 def _operations(batch: pa.Table) -> float:
     """Two for each use of a weight in a matrix product that the job cannot avoid."""
     bundle = read_bundle(None).unpack()
-    pairs, _ = read_pairs(batch["premise"], batch["hypothesis"])
+    pairs, _ = read_texts(premise=batch["premise"], hypothesis=batch["hypothesis"])
     ids = Vocabulary(bundle.tokenizer, bundle.config.max_tokens).tokenize(pairs.sentences).ids
 
     def size(weights: dict[str, np.ndarray], start: str, end: str = "kernel") -> int:

@@ -1,22 +1,26 @@
-"""How time and memory grow with rows and files."""
+"""How the job holds up with many rows, many files, wide rows, text formats and mishaps."""
 
-import json
-import resource
+import importlib
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from hypothesis import HealthCheck, settings
+from hypothesis.stateful import run_state_machine_as_test
 
 from benchmarks.measure import Bench, seconds_of
-from pipeline import graph
+from model.data.formats.parquet import cut_points
+from model.data.sources import SourceReader
+from pipeline.input.pieces import read_pieces
+from pipeline.input.slices import Input
 from pipeline.launch import flags
-from pipeline.output.claim import claim
-from pipeline.output.commit import commit
-from pipeline.output.folder import Receipt
+from pipeline.output.plan import Plan
+from pipeline.output.stored import plan_to_json
 from pipeline.planner import make_plan
-from pipeline.planning.sources import cut_points
 
 
 def rows(bench: Bench) -> None:
@@ -48,32 +52,74 @@ def files(bench: Bench) -> None:
 
 
 def billion(bench: Bench) -> None:
-    """A real plan, claim and commit for 1,000 files said to hold a million rows each. Parts are one-byte stand-ins."""
-    folder, pairs = bench.scratch / "billion", bench.table("snli_train").drop_columns("label")[:1]
+    """A real plan for 1,000 files that are said to hold a million rows each."""
+    folder, pairs = bench.scratch / "billion", bench.table("snli_train")[:1]
     folder.mkdir()
     for at in range(1000):
         pq.write_table(pairs, folder / f"{at}.parquet")
-    probe, _ = flags.parse([f"--input={folder / '0.parquet'}", f"--output={bench.scratch / 'probe'}"])
-    run = claim(probe, make_plan(probe))
-    ((_, one_row),) = graph.ProcessUnit(probe, runner_retries=True).process((run.id, 0))
-    before = _peak_megabytes()
-
-    job = replace(probe, inputs=(str(folder),), output=str(bench.scratch / "billion-output"))
-    real = make_plan(job)
-    plan = replace(real, sources=[replace(source, cuts=cut_points([1_000_000])) for source in real.sources])
-    planning = seconds_of(lambda: plan.units)
-    run = claim(job, plan)
-    (bench.scratch / "billion-output" / "_state" / "receipts").mkdir()
-    for item in plan.slices:
-        for name in (item.part, Receipt(item.part, plan.schema_fingerprint, 1, 0).name):
-            (bench.scratch / "billion-output" / name).write_bytes(b"x")
-    summary = replace(one_row, parts=len(plan.slices), scored=plan.rows)
-    committing = seconds_of(partial(commit, run, summary))
-    growth = _peak_megabytes() - before
-    committed = json.loads(run.folder.read("_manifest.json"))["rows"]["input"]
-    print(f"{committed:,} rows in {len(plan.units):,} units: plan of {len(plan.to_json()) / 1e6:.1f} MB")
-    print(f"made in {planning:.1f} s; commit {committing:.1f} s; both add {growth:.0f} MB to the process")
+    real, cuts = make_plan(flags.parse([f"--input={folder}", f"--output={bench.output}"])[0]), cut_points([1_000_000])
+    inputs = [
+        Input(replace(source, layout=replace(source.layout, cuts=cuts)), digest) for source, digest in real.inputs
+    ]
+    plan = replace(real, inputs=inputs)
+    seconds, size = seconds_of(lambda: plan.units), len(plan_to_json(plan))
+    print(f"{plan.rows:,} rows in {len(plan.units):,} units: a plan of {size / 1e6:.1f} MB, cut in {seconds:.1f} s")
 
 
-def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def wide(bench: Bench) -> None:
+    """Memory where a few cells are most of the file."""
+    rng, table = np.random.default_rng(0), bench.table("snli_train")[:512]
+    blobs = [rng.bytes(1_000_000) for _ in range(512)]
+    tables = {
+        "512 blobs of 1 MB": table.append_column("blob", [blobs]),
+        "340 nulls, then such blobs": table.append_column("blob", [[None] * 340 + blobs[340:]]),
+        "one text of 100 MB": pa.table({"premise": ["A dog runs" * 10_000_000], "hypothesis": ["It moves."]}),
+    }
+    for name, rows in tables.items():
+        print(f"{name}: {bench.job(bench.saved(rows, 'wide')).peak_megabytes:,.0f} MB", flush=True)
+
+
+def formats(bench: Bench) -> None:
+    """The same rows from each format, and the cost of planning and reading a gigabyte of CSV."""
+    table = bench.table("mnli_train")
+    frame, paths = table.to_pandas(), {"Parquet": bench.saved(table, "pairs")}
+    frame.to_csv(paths.setdefault("CSV", bench.scratch / "pairs.csv"), index=False)
+    frame.to_json(paths.setdefault("JSON Lines", bench.scratch / "pairs.jsonl"), orient="records", lines=True)
+    seconds = bench.medians({name: partial(lambda path: bench.job(path).seconds, path) for name, path in paths.items()})
+    print(", ".join(f"{name} {seconds['Parquet'] / own:.0%}" for name, own in seconds.items()), "of Parquet's speed")
+
+    header, _, body = paths["CSV"].read_bytes().partition(b"\n")
+    (large := bench.scratch / "large.csv").write_bytes(header + b"\n" + body * (10**9 // len(body) + 1))
+    job, _ = flags.parse([f"--input={large}", f"--output={bench.scratch / 'large'}"])
+    plans: list[Plan] = []
+    planning, (plan,), reader = seconds_of(lambda: plans.append(make_plan(job))), plans, SourceReader()
+    (source,), some = plan.sources.values(), plan.slices[::-10]
+    pieces = (piece for item in some for piece in read_pieces(reader, source, item, plan.schema, job.settings.columns))
+    reading = seconds_of(lambda: sum(map(len, pieces))) * len(plan.slices) / len(some)
+    scoring = plan.rows * seconds["Parquet"] / len(table)
+    print(
+        f"1 GB, {plan.rows:,} rows in {len(plan.units)} units: planning {planning:.0f} s; projected, reading {reading:.0f} s and the job {scoring:.0f} s"
+    )
+
+
+def preview(bench: Bench) -> None:
+    """Its estimates beside the job itself."""
+    source = bench.data / "snli_train.parquet"
+    command = [sys.executable, "-m", "pipeline.run", f"--input={source}", "--preview"]
+    took = seconds_of(lambda: print(*subprocess.check_output(command, text=True).splitlines()[-2:], sep="\n"))
+    seconds, size = bench.job(source).seconds, sum(path.stat().st_size for path in bench.output.glob("part-*"))
+    print(f"the preview took {took:.0f} s; the job took {seconds:.0f} s and wrote {size / 1e6:.0f} MB")
+
+
+def lives(bench: Bench) -> None:
+    """Random sequences of edits, failures, damage and reruns, as in the tests. Any wrong row stops it."""
+    life = importlib.import_module("tests.support.folder_life").FolderLife
+    options = settings(
+        max_examples=1000,
+        stateful_step_count=10,
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(life, settings=options)
+    print(f"{life.sequences:,} sequences with {life.commits:,} commits ended with the right rows in one schema")

@@ -10,8 +10,11 @@ WORKDIR /opt/pairscore
 COPY pyproject.toml setup.py constraints.txt README.md LICENSE NOTICE ./
 COPY model model
 COPY pipeline pipeline
-# "[hub]" for --nli_model, --encoder_model or --escalate_to.
+# "[hub]" for a model that our own runtime does not know, or for a GPU, which also takes PYTORCH=cuda.
 ARG EXTRAS=""
+ARG PYTORCH=cpu
+RUN if [ -n "${EXTRAS}" ] && [ "${PYTORCH}" = cpu ]; then \
+    pip install --no-cache-dir --no-deps --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch; fi
 RUN pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS}" && pip check
 
 WORKDIR /template

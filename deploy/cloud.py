@@ -26,6 +26,8 @@ class Deployment:
     parameters: dict[str, str]
     schedule: str
     extras: str
+    pytorch: str
+    asks_gcloud: bool
 
     @property
     def image(self) -> str:
@@ -40,6 +42,10 @@ class Deployment:
 
     def gcloud(self, words: str, *arguments: str) -> Command:
         return ["gcloud", *words.split(), *arguments, f"--project={self.project}"]
+
+    def is_scheduled(self) -> bool:
+        describe = self.gcloud("scheduler jobs describe", self.name, f"--location={self.region}")
+        return self.asks_gcloud and subprocess.run(describe, capture_output=True, check=False).returncode == 0
 
     def launch_request(self) -> dict[str, Any]:
         return {
@@ -70,7 +76,9 @@ def setup(it: Deployment) -> list[Command]:
     services = [
         f"{name}.googleapis.com" for name in ("dataflow", "compute", "iam", "artifactregistry", "cloudscheduler")
     ]
-    read_only = sorted({bucket_of(name) for name in ("input", "model") if name in it.parameters})
+    read_only = sorted(
+        {bucket_of(name) for name, value in it.parameters.items() if name != "output" and value.startswith("gs://")}
+    )
     return [
         it.gcloud("services enable", *services),
         it.gcloud("artifacts repositories create pairscore --repository-format=docker", location),
@@ -89,6 +97,7 @@ def setup(it: Deployment) -> list[Command]:
 
 def build(it: Deployment) -> list[Command]:
     docker = ["--platform=linux/amd64", "--file=deploy/Dockerfile", f"--build-arg=EXTRAS={it.extras}"]
+    docker.append(f"--build-arg=PYTORCH={it.pytorch}")
     template = [f"--image={it.image}", "--sdk-language=PYTHON", "--metadata-file=deploy/metadata.json"]
     return [
         ["docker", "build", *docker, f"--tag={it.image}", "."],
@@ -120,11 +129,12 @@ def schedule(it: Deployment) -> list[Command]:
         f"--schedule={it.schedule}",
         f"--uri=https://dataflow.googleapis.com/v1b3/projects/{it.project}/locations/{it.region}/flexTemplates:launch",
         "--http-method=post",
-        "--headers=Content-Type=application/json",
         f"--oauth-service-account-email={it.account('scheduler')}",
         f"--message-body={json.dumps(it.launch_request())}",
     ]
-    return [it.gcloud("scheduler jobs create http", it.name, *flags)]
+    if it.is_scheduled():
+        return [it.gcloud("scheduler jobs update http", it.name, *flags)]
+    return [it.gcloud("scheduler jobs create http", it.name, *flags, "--headers=Content-Type=application/json")]
 
 
 STEPS = {step.__name__: step for step in (setup, build, launch, schedule)}
@@ -138,6 +148,7 @@ def main() -> None:
     parser.add_argument("--name", default="pairscore")
     parser.add_argument("--schedule", default="0 3 * * *", help="cron, in UTC")
     parser.add_argument("--extras", default="", help="[hub] to build the image with that extra")
+    parser.add_argument("--pytorch", choices=("cpu", "cuda"), default="cpu", help="its build, with --extras=[hub]")
     parser.add_argument("--parameter", action="append", default=[], metavar="NAME=VALUE", help="a flag of the job")
     parser.add_argument("--print_only", action="store_true", help="show the commands and run none")
     flags = parser.parse_args()
@@ -145,9 +156,20 @@ def main() -> None:
     if missing := [name.upper() for name in needed if not getattr(flags, name)]:
         parser.error(f"set {', '.join(missing)}")
 
-    parameters = {"input": flags.input, "output": flags.output} | dict(p.partition("=")[::2] for p in flags.parameter)
+    parameters = {"input": flags.input, "output": flags.output, "append": "true"}
+    parameters |= dict(parameter.partition("=")[::2] for parameter in flags.parameter)
     bucket = flags.bucket.removeprefix("gs://").rstrip("/")
-    deployment = Deployment(flags.project, flags.region, bucket, flags.name, parameters, flags.schedule, flags.extras)
+    deployment = Deployment(
+        flags.project,
+        flags.region,
+        bucket,
+        flags.name,
+        parameters,
+        flags.schedule,
+        flags.extras,
+        flags.pytorch,
+        not flags.print_only,
+    )
     for command in STEPS[flags.step](deployment):
         print(shlex.join(command), flush=True)
         if not flags.print_only and (status := subprocess.run(command, cwd=ROOT, check=False).returncode):

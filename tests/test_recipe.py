@@ -7,6 +7,7 @@ import pytest
 import model
 from recipe.corpus import HELD_OUT, SENTENCES_PER_SOURCE, Corpus, Pair
 from recipe.new_pairs import look_alikes, variations
+from recipe.rule_pairs import Edits
 from recipe.selection import Quota, for_teacher
 from recipe.wordnet import WordNet
 from recipe.workshop import Workshop
@@ -49,6 +50,21 @@ def test_look_alikes_stay_on_their_topic():
     assert len(new) >= 16
     assert set(new).isdisjoint(animals + money)
     assert all(("grass" in pair.premise) == ("outside" in pair.hypothesis) for pair in new)
+
+
+def test_an_edit_comes_with_a_twin_that_keeps_the_meaning():
+    gold = [
+        Pair(f"Then the {one} fed a goat {at} times.", f"It ate {at} times.", "entailment")
+        for at, one in enumerate(["cook", "vet"])
+    ]
+    gold += [Pair(f"We saw Maria on day {day}.", "We saw Jonas, then Maria.", "neutral") for day in "abc"]
+    edits = Edits(gold, random.Random(0))
+    for changed, twin in [*(swaps := list(edits.swapped_roles())), *(numbers := list(edits.changed_numbers()))]:
+        assert (changed.label, twin.label) == ("contradiction", "entailment")
+        assert changed[:2] != twin[:2]
+    assert all(sorted(a.hypothesis.rstrip(".").split()) == sorted(b.hypothesis.rstrip(".").split()) for a, b in swaps)
+    assert swaps
+    assert numbers
 
 
 def test_steps_made_from_other_data_are_not_reused(tmp_path):

@@ -10,8 +10,8 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
-from model.bundle.files import Weights
 from model.bundle.config import WORD_MATCH_GAIN
+from model.bundle.files import Weights
 
 Engine = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

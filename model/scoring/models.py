@@ -22,9 +22,9 @@ class Models:
 
     def __init__(self, spec: "ScorerSpec") -> None:
         precision = spec.hub_precision or "float32"
-        self._bundle = _load_bundle(spec) if spec.uses_bundle else None
-        if self._bundle:
-            self.entailment = self.encoder = self._bundle
+        self.bundle = _load_bundle(spec) if spec.uses_bundle else None
+        if self.bundle:
+            self.entailment = self.encoder = self.bundle
         self.cross_encoder = spec.nli_model and HubClassifier(spec.nli_model, precision)
         if self.cross_encoder:
             self.entailment = self.cross_encoder
@@ -34,7 +34,7 @@ class Models:
 
     def foreign(self, texts: Texts) -> np.ndarray:
         """Which rows are not in the language of the bundle, if one is in use."""
-        return self._bundle.foreign(texts) if self._bundle else np.zeros(len(texts), bool)
+        return self.bundle.foreign(texts) if self.bundle else np.zeros(len(texts), bool)
 
 
 def _load_bundle(spec: "ScorerSpec") -> BundleBackend:

@@ -1,5 +1,6 @@
 """Renders `_report.html` from the manifest and the summary, so its cost does not depend on the number of rows."""
 
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -12,7 +13,8 @@ _ISSUES_SHOWN = 15
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96)
 
 
-def render_report(manifest: dict[str, Any], summary: Summary, task: Task) -> str:
+@cache
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("pipeline.audit"),
         autoescape=True,
@@ -21,10 +23,14 @@ def render_report(manifest: dict[str, Any], summary: Summary, task: Task) -> str
         lstrip_blocks=True,
     )
     templates.filters |= {"number": "{:,.0f}".format, "percent": "{:.1%}".format}
+    return templates.get_template("report.html")
+
+
+def render_report(manifest: dict[str, Any], summary: Summary, task: Task) -> str:
     reliability = summary.audit.tables(task.classes)[1] if summary.audit.labelled else np.zeros((3, 0))
     rows, confidence, right = reliability[:, reliability[0] > 0]
     has_verdicts = summary.confidences.ndim > 0
-    return templates.get_template("report.html").render(
+    return _template().render(
         manifest=manifest,
         rows=manifest["rows"],
         measures=manifest["metrics"],

@@ -28,7 +28,9 @@ def write_label_issues(run: Run, any_part: str, issues: list[Example]) -> None:
     rows = dict(zip(map(_place, in_place_order), (row for group in fetched for row in group), strict=True))
 
     empty = next(iter(read_part(run, any_part, columns))).slice(0, 0)
-    table = pa.concat_tables([empty.cast(without_dictionaries(empty.schema)), *(rows[_place(issue)] for issue in issues)])
+    table = pa.concat_tables(
+        [empty.cast(without_dictionaries(empty.schema)), *(rows[_place(issue)] for issue in issues)]
+    )
     origin = [
         pa.array([issue.given for issue in issues], pa.string()),
         pa.array([issue.source_file for issue in issues], pa.string()),

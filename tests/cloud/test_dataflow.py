@@ -13,6 +13,7 @@ from google.cloud import dataflow_v1beta3 as api
 
 from model import storage
 from pipeline.launch import flags, template
+from pipeline.launch.worker_wheel import build_worker_wheel
 from tests.support.jobs import ROOT, committed, job, manifest, names, pairs, save, scored
 from tests.support.servers import Handler, serve
 
@@ -85,14 +86,16 @@ def test_the_staged_graph_and_package_do_the_whole_job(submit, bucket, service, 
     assert committed(f"{bucket}/out") == scored(f"{bucket}/in", tmp_path / "local", "--precision=int8")
 
 
-def test_users_options_win_and_the_graph_does_not_grow_with_the_input(submit, bucket, service):
+def test_users_options_win_and_the_graph_does_not_grow_with_the_input(submit, bucket, service, proxy):
     own = ["--no_wait_until_finish", "--machine_type=c3-standard-8", "--sdk_container_image=example.test/image:1"]
     assert submit(*own, "--job_name=a") == 0
-    for at in range(60):
+    for at in range(30):
         save(pairs(1, at), f"{bucket}/in/{at}.parquet")
     assert submit(*own, "--job_name=b") == 0
     few, many = map(len, staged(bucket, "pipeline.pb"))
     assert abs(many - few) < 200
+    opened = {path.partition("?")[0] for _, path, _ in proxy.requests if "in%2F" in path and "alt=media" in path}
+    assert 1 < len(opened) <= 21
     assert service.jobs[0]["environment"]["workerPools"][0]["machineType"] == "c3-standard-8"
     assert not staged(bucket, ".whl")
 
@@ -145,3 +148,32 @@ def test_the_schedule_sends_a_valid_request_with_paths_as_text():
     request = api.LaunchFlexTemplateRequest.from_json(body).launch_parameter
     assert request.parameters["input"] == awkward
     assert request.environment.service_account_email == "pairscore-worker@p.iam.gserviceaccount.com"
+    assert request.parameters["append"] == "true"
+
+
+def test_a_second_schedule_updates_the_first(tmp_path):
+    (gcloud := tmp_path / "gcloud").write_text(
+        "#!/bin/sh\n"
+        'case "$3" in\n'
+        '  describe) test -e "$0.job" ;;\n'
+        '  create) test ! -e "$0.job" && touch "$0.job" ;;\n'
+        '  update) test -e "$0.job" && ! echo "$@" | grep -q -e " --headers" ;;\n'
+        "esac\n"
+    )
+    gcloud.chmod(0o755)
+    line = [sys.executable, ROOT / "deploy" / "cloud.py", "schedule", "--project=p", "--region=r", "--bucket=b"]
+    line += ["--input=gs://b/in", "--output=gs://b/out"]
+    path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    assert [subprocess.check_output(line, env=os.environ | path).split()[3] for _ in range(2)] == [b"create", b"update"]
+
+
+def test_workers_get_pytorch_only_if_they_need_it_and_its_cpu_build(tmp_path):
+    pytest.importorskip("torch", reason="needs the hub extra: make hub")
+    for build, wanted in {
+        None: [],
+        "cpu": ["sentence-transformers", "torch"],
+        "cuda": ["sentence-transformers"],
+    }.items():
+        with zipfile.ZipFile(build_worker_wheel(tmp_path, build)) as wheel:
+            (metadata,) = (wheel.read(name).decode() for name in wheel.namelist() if name.endswith("METADATA"))
+        assert re.findall(r"Requires-Dist: (sentence-transformers|torch)", metadata) == wanted

@@ -1,8 +1,11 @@
+import gzip
 import itertools
 import os
 import random
+import re
 from pathlib import Path
 
+import deltalake
 import pytest
 
 import model
@@ -84,7 +87,59 @@ def test_a_missing_bucket_is_named(source, bucket, refused):
 )
 def test_missing_permission_has_a_remedy(source, bucket, proxy, refused, method, status, remedy):
     proxy.fault = lambda asked, _: status if asked == method else None
-    assert remedy in refused(job(source, f"{bucket}/out"))
+    assert remedy in (line := refused(job(source, f"{bucket}/out")))
+    assert status == 401 or "Google's own reason" in line
+
+
+def test_a_requester_pays_bucket_is_billed_to_the_named_project(source, bucket, proxy, refused, monkeypatch):
+    proxy.requester_pays = True
+    assert "PAIRSCORE_BILLING_PROJECT" in refused(job(source, f"{bucket}/out"))
+    monkeypatch.setenv("PAIRSCORE_BILLING_PROJECT", "mine")
+    assert len(scored(source, f"{bucket}/out")) == 30
+
+
+def test_checksums_that_a_listing_lacks_are_fetched_or_the_file_is_refused(bucket, proxy, refused):
+    proxy.key = "managed"
+    for premise in "ab":
+        save(with_column(pairs(1), "premise", [premise]), f"{bucket}/in/a.parquet")
+        assert scored(f"{bucket}/in", f"{bucket}/out")["premise"].to_pylist() == [premise]
+    proxy.key = "supplied"
+    assert "no checksum" in refused(job(f"{bucket}/in", f"{bucket}/other"))
+
+
+@pytest.mark.parametrize("good_reads", [1, 3], ids=["planning", "scoring"])
+def test_an_outage_in_a_read_is_not_called_a_corrupt_file(bucket, proxy, refused, good_reads):
+    source, reads = save(pairs(3), f"{bucket}/in.parquet"), itertools.count()
+    proxy.fault = lambda _, path: 503 if "in.parquet?alt=media" in path and next(reads) >= good_reads else None
+    assert "not a whole" not in refused(job(source, f"{bucket}/out"), 1)
+    proxy.fault = lambda *_: None
+    assert len(scored(source, f"{bucket}/out")) == 3
+
+
+def test_a_daily_run_asks_for_no_finished_file_and_keeps_expired_ones(source, bucket, proxy):
+    scored(source, f"{bucket}/out")
+    storage.at(source).delete(f"{source}/day=0/é #[1].parquet")
+    storage.write(f"{source}/day=3/new.csv.gz", gzip.compress(b"premise,hypothesis\nA dog runs.,It moves.\n"))
+    proxy.requests.clear()
+    assert job(source, f"{bucket}/out", "--append") == 0
+    assert not [path for _, path, _ in proxy.requests if re.search(r"/o/in%2Fday%3D[012]", path)]
+    assert (manifest(f"{bucket}/out")["rows"]["input"], manifest(f"{bucket}/out")["rows"]["kept"]) == (31, 10)
+    assert len(scored(source, f"{bucket}/out")) == 21
+    assert len(scored(source, f"{bucket}/out", "--append")) == 31
+
+
+def test_a_delta_table_and_a_hub_model_are_read_from_a_bucket(bucket, tmp_path):
+    pytest.importorskip("transformers", reason="needs the hub extra: make hub")
+    from tests.support.tiny_models import save_tiny
+
+    deltalake.write_deltalake(tmp_path / "up" / "table", pairs(4))
+    deltalake.DeltaTable(tmp_path / "up" / "table").delete("id = 1")
+    local = save_tiny("bert", tmp_path / "up" / "model")
+    for name in names(tmp_path / "up"):
+        storage.write(f"{bucket}/{name}", (tmp_path / "up" / name).read_bytes())
+    table = scored(f"{bucket}/table", tmp_path / "out", f"--nli_model={bucket}/model", "--embeddings=none")
+    assert table["id"].to_pylist() == [0, 2, 3]
+    assert table["confidence"] == model.load(nli_model=local).score(table["premise"], table["hypothesis"])["confidence"]
 
 
 def test_missing_credentials_have_a_remedy(proxy, monkeypatch, tmp_path, refused):

@@ -8,7 +8,12 @@ from model.bundle.files import EMBEDDED, read_bundle, write_bundle
 
 
 def test_the_embedded_bundle_is_small():
-    assert sum(file.stat().st_size for file in Path(EMBEDDED).iterdir()) <= 25_000_000
+    assert sum(file.stat().st_size for file in Path(EMBEDDED).parent.glob("embedded*/*")) <= 24_000_000
+
+
+def test_the_first_embedded_bundle_is_still_there_to_the_bit(tmp_path):
+    write_bundle(read_bundle("embedded-1").unpack(), str(tmp_path))
+    assert read_bundle(str(tmp_path)).fingerprint == "17b6383026f37ee777e12a4d70530a817f807c32f58a78a4cbaeb9a575e35ae8"
 
 
 def test_round_trip_keeps_the_fingerprint(tmp_path):

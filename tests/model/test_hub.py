@@ -13,6 +13,7 @@ from model import evaluate, train
 from model.backends.hub_reference import pin_cross_encoder
 from model.bundle.files import read_bundle
 from model.scoring.scorer import Scorer
+from model.scoring.settings import Settings
 from model.scoring.spec import ScorerSpec
 from pipeline import run
 from pipeline.job import SAMPLE
@@ -41,7 +42,13 @@ def probabilities(table):
 def test_results_agree_with_the_library(tmp_path, cross_encoder):
     long_ones = ["The tide came in and went out. " * repeats for repeats in (12, 30, 90)]
     source = jobs.with_column(pairs(12), "premise", pairs(9)["premise"].to_pylist() + long_ones)
-    table = scored(save(source, tmp_path / "in"), tmp_path / "out", f"--nli_model={NLI}", f"--encoder_model={ENCODER}")
+    table = scored(
+        save(source, tmp_path / "in"),
+        tmp_path / "out",
+        f"--nli_model={NLI}",
+        f"--encoder_model={ENCODER}",
+        "--precision=float32",
+    )
     expected = cross_encoder.predict(texts(table), batch_size=1, apply_softmax=True)
     np.testing.assert_allclose(probabilities(table), expected, atol=1e-4)
     vectors = library.SentenceTransformer(ENCODER).encode(table["premise"].to_pylist(), normalize_embeddings=True)
@@ -51,11 +58,25 @@ def test_results_agree_with_the_library(tmp_path, cross_encoder):
     assert re.match(rf"{NLI}@[0-9a-f]{{40}} ", manifest(tmp_path / "out")["settings"]["nli_model"])
 
 
+def test_int8_stays_close():
+    sample = pq.read_table(SAMPLE)
+    exact, quantised = (
+        model.load(nli_model=NLI, encoder_model=ENCODER, precision=kind).annotate(sample)
+        for kind in ("float32", "int8")
+    )
+    assert quantised["predicted_label"] == exact["predicted_label"]
+    assert (
+        0.995
+        < (matrix(exact["premise_embedding"]) * matrix(quantised["premise_embedding"])).sum(axis=1).mean()
+        < 0.99999
+    )
+
+
 def test_only_unsure_rows_are_escalated(tmp_path, cross_encoder, refused):
     sample = pq.read_table(SAMPLE)
-    first = model.load().score(sample["premise"], sample["hypothesis"])
+    first = model.load(precision="float32").score(sample["premise"], sample["hypothesis"])
     threshold = round(float(np.median(first["confidence"])), 3)
-    flags = [f"--escalate_to={NLI}", f"--escalate_below={threshold}"]
+    flags = [f"--escalate_to={NLI}", f"--escalate_below={threshold}", "--precision=float32"]
     table = scored(SAMPLE, tmp_path, *flags)
     unsure = first["confidence"].to_numpy() < threshold
     assert table["escalated"].to_pylist() == unsure.tolist()
@@ -76,7 +97,9 @@ def test_unnamed_classes_must_be_named(tmp_path, cross_encoder, refused):
     file.write_text(json.dumps(json.loads(file.read_text()) | unnamed))
     flag = f"--nli_model={file.parent}"
     assert "--nli_classes" in refused(job(SAMPLE, tmp_path / "out", flag))
-    table = scored(SAMPLE, tmp_path / "out", flag, "--nli_classes=Contradiction,entailment,neutral")
+    table = scored(
+        SAMPLE, tmp_path / "out", flag, "--nli_classes=Contradiction,entailment,neutral", "--precision=float32"
+    )
     np.testing.assert_allclose(probabilities(table), cross_encoder.predict(texts(table), apply_softmax=True), atol=1e-4)
 
 
@@ -89,11 +112,11 @@ def test_a_static_encoder_works_by_name_and_a_changed_folder_is_refused(tmp_path
     library.SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=8)]).save(str(folder))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    scores = Scorer(ScorerSpec.resolve(encoder_model=f"someone/static@{commit}")).score(["A dog."], ["A dog."])
+    scores = model.load(encoder_model=f"someone/static@{commit}").score(["A dog."], ["A dog."])
     assert scores["similarity"].to_pylist() == pytest.approx([1])
     assert matrix(scores["premise_embedding"]).shape == (1, 8)
 
-    spec = ScorerSpec.resolve(encoder_model=str(folder))
+    spec = ScorerSpec.resolve(Settings(encoder_model=folder))
     (folder / "model.safetensors").write_bytes(b"other weights")
     with pytest.raises(ValueError, match="not the model that the job started with"):
         Scorer(spec)
@@ -120,10 +143,10 @@ def test_the_guide_works_as_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(SAMPLE, "pairs.parquet")
     guide = (ROOT / "docs" / "labelling.md").read_text()
-    commands = {"pipeline.run": run.main, "model.train": train.main, "model.evaluate": evaluate.main}
-    lines = [shlex.split(line) for line in guide.replace("\\\n", " ").splitlines() if line.startswith("python -m ")]
-    assert {line[2] for line in lines} == set(commands)
-    for _, _, module, *flags in lines:
+    commands = {"run": run.main, "train": train.main, "evaluate": evaluate.main}
+    lines = [shlex.split(line) for line in guide.replace("\\\n", " ").splitlines() if line.startswith("pairscore ")]
+    assert {line[1] for line in lines} == set(commands)
+    for _, module, *flags in lines:
         assert commands[module](flags) == 0, flags
     assert "use --escalate_below=" in capsys.readouterr().out
 

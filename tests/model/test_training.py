@@ -33,7 +33,17 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tiny(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
-    assert run(data, folder, "--preset=tiny", "--objectives=labels,contrastive,dropout_views", "--epochs=3") == 0
+    assert (
+        run(
+            data,
+            folder,
+            "--preset=tiny",
+            "--objectives=labels,contrastive,dropout_views",
+            "--epochs=3",
+            f"--dev={data}",
+        )
+        == 0
+    )
     return folder
 
 
@@ -53,6 +63,7 @@ def test_a_new_bundle_learns_and_is_evaluated(tiny, tmp_path, capsys):
     assert "F1" in printed
     assert "Spearman" in printed
     assert sorted(file.name for file in tiny.iterdir()) == ["config.json", "tokenizer.json", "weights.safetensors"]
+    assert read_bundle(str(tiny)).config.temperature != 1
 
 
 def test_each_objective_of_the_encoder_learns_and_esim_is_untouched(tiny, data, tmp_path, capsys):
@@ -253,3 +264,14 @@ def test_picking_a_row_does_not_decode_its_neighbours():
     (picked,) = picked_rows([table], np.array([0, 4000]))
     assert picked.to_pylist() == [{"flat": text, "nested": [text]}] * 2
     assert picked.schema.types == [pa.string(), pa.list_(pa.string())]
+
+
+def test_a_small_run_keeps_the_temperature_and_says_what_it_did_not_gain(tiny, tmp_path, capsys):
+    source = save(with_column(pairs(200), "label", ["neutral"] * 199 + ["entailment"]), tmp_path / "in")
+    dev = save(pairs(60, 1000), tmp_path / "dev")
+    assert (
+        run(source, tmp_path / "out", f"--init_from={tiny}", f"--dev={dev}", "--learning_rate=0.1", "--epochs=1") == 0
+    )
+    log = capsys.readouterr().err
+    assert all(words in log for words in ("no better than the starting model", "collapsed", "temperature stays"))
+    assert read_bundle(str(tmp_path / "out")).config.temperature == read_bundle(str(tiny)).config.temperature

@@ -1,5 +1,6 @@
 import apache_beam as beam
 import pyarrow as pa
+import pytest
 from apache_beam.metrics import MetricsFilter
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
@@ -42,3 +43,15 @@ def test_dataflow_gets_int8_whatever_launches_it(monkeypatch):
     with beam.Pipeline(LocalDataflowRunner()) as pipeline:
         scored = pipeline | beam.Create([table]) | ScorePairs()
         assert_that(scored | beam.FlatMap(lambda t: t["confidence"].to_pylist()), equal_to(expected))
+
+
+@pytest.mark.parametrize("kind", [dict, beam.Row])
+def test_rows_come_back_as_their_own_kind_without_a_warning(caplog, kind):
+    rows = pairs(3).to_pylist()
+    labels = model.load().annotate(pairs(3))["predicted_label"].to_pylist()
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        scored = pipeline | beam.Create([kind(**row) for row in rows]) | ScorePairs(keep_columns=["id"])
+        found = scored | beam.Map(lambda row: row if kind is dict else row._asdict())
+        found |= "Pick" >> beam.Map(lambda row: (row["id"], "premise" in row, row["predicted_label"]))
+        assert_that(found, equal_to([(at, False, label) for at, label in enumerate(labels)]))
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from model.scoring.settings import Settings
 
 SHORTLIST = 5
-_COSINE_TEMPERATURE = 0.05
+_COSINE_TEMPERATURE, _HANDICAP = 0.05, 0.5
 _PAIRS_AT_ONCE = 20_000
 
 
@@ -76,11 +76,13 @@ class _Nearest:
         self.classes, self._encoder = classes, encoder
         named = texts_of([text.replace("_", " ") for text in descriptions])
         self._vectors = encoder.embed(named.sentences, named.sides[0]).vectors
+        # A class that is close to all the others is close to most texts too, and would draw too many.
+        self._handicaps = _HANDICAP * self._vectors @ self._vectors.mean(axis=0)
 
     def classify(self, questions: Texts) -> Verdicts:
         distinct, rows = np.unique(questions.sides[0], return_inverse=True)
         vectors, truncated = self._encoder.embed(questions.sentences, distinct)
-        probabilities = metrics.softmax(vectors @ self._vectors.T / _COSINE_TEMPERATURE)
+        probabilities = metrics.softmax((vectors @ self._vectors.T - self._handicaps) / _COSINE_TEMPERATURE)
         return Verdicts(probabilities[rows], truncated[rows], np.zeros(len(rows)))
 
 

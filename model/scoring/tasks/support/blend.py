@@ -1,47 +1,68 @@
-"""The probability that evidence supports a claim, from an entailment model's verdict and the words they share."""
+"""The probability that evidence supports a claim, from an entailment model's verdicts and the wording they share."""
 
-import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from model.backends.bundle import BundleBackend
 from model.backends.protocols import Classifier, Verdicts
 from model.data.columns import fold
 from model.data.labels import SUPPORT
 from model.data.text import Texts
 from model.scoring.tasks.support.evidence import stem, words
 
-# A weight for each of `features`, and the intercept. `make bench ARGS=support_blend` fits and validates them.
-BUNDLE_WEIGHTS = (0.3, 0.0, 1.0, 1.0, 1.0, -1.0, -2.0)
-HUB_WEIGHTS = (0.3, 0.0, 1.0, 1.0, 1.0, -1.0, -2.0)
-_NAME_OR_NUMBER = re.compile(r"(?<=\s)[A-Z]\w+|\d+(?:[.,]\d+)*")
+# A weight for each column of `Blend.features`. `make bench ARGS="support support_hub"` fits and validates them.
+BUNDLE_WEIGHTS = (0.12, 0.17, -0.55, 0.44, 0.19)
+HUB_WEIGHTS = (0.13, 0.14, -0.75, 0.54, 0.27)
 
 
 @dataclass(frozen=True)
 class Blend:
+    """A question is the evidence, the claim, and the evidence's best sentence."""
+
     model: Classifier
-    weights: tuple[float, ...]
+    bundle: BundleBackend | None
+    """Its ESIM is cheap enough to give a second opinion on every claim."""
     classes: tuple[str, ...] = SUPPORT
 
+    @property
+    def weights(self) -> tuple[float, ...]:
+        return BUNDLE_WEIGHTS if self.model is self.bundle else HUB_WEIGHTS
+
     def classify(self, questions: Texts) -> Verdicts:
-        verdicts = self.model.classify(questions)
-        entailment = verdicts.probabilities[:, list(map(fold, self.model.classes)).index("entailment")]
-        supported = 1 / (1 + np.exp(-(features(questions, entailment) * self.weights).sum(axis=1)))
+        features, verdicts = self.features(questions)
+        supported = 1 / (1 + np.exp(-(features * self.weights).sum(axis=1)))
         return verdicts._replace(probabilities=np.stack([supported, 1 - supported], axis=1))
 
+    def features(self, questions: Texts) -> tuple[np.ndarray, Verdicts]:
+        """The log-odds of entailment by all the evidence and by its best sentence, contradiction, copying, and 1."""
+        whole, best = (Texts(questions.sentences, questions.sides[[side, 1]]) for side in (0, 2))
+        verdicts = self.model.classify(whole)
+        by_all = _log_odds(_chance(self.model, verdicts, "entailment"))
+        by_best, contradiction = by_all.copy(), _chance(self.model, verdicts, "contradiction")
+        if (esim := self.bundle) and "entailment" in esim.classes:
+            readable = ~esim.foreign(questions)
+            by_best[readable] = _log_odds(_chance(esim, esim.classify(best.take(readable)), "entailment"))
+            if esim is not self.model:
+                contradiction[readable] = _chance(esim, esim.classify(whole.take(readable)), "contradiction")
+        # The last few shared word pairs count most: a sentence that is copied whole is supported.
+        copying = -np.log(1.05 - np.array(list(map(shared_pairs, questions.strings(0), questions.strings(1)))))
+        return np.column_stack([by_all, by_best, contradiction, copying, np.ones(len(questions))]), verdicts
 
-def features(questions: Texts, entailment: np.ndarray) -> np.ndarray:
-    bounded = entailment.astype(np.float64).clip(1e-3, 1 - 1e-3)
-    shared = np.array(list(map(overlaps, questions.strings(0), questions.strings(1)))).reshape(len(questions), 5)
-    return np.column_stack([np.log(bounded / (1 - bounded)), shared, np.ones(len(questions))])
+
+def _chance(model: Classifier, verdicts: Verdicts, name: str) -> np.ndarray:
+    """0 if the model has no such class."""
+    return verdicts.probabilities[:, [fold(own) == name for own in model.classes]].sum(axis=1, dtype=np.float64)
 
 
-def overlaps(evidence: str, claim: str) -> list[float]:
+def _log_odds(chance: np.ndarray) -> np.ndarray:
+    bounded = chance.clip(1e-3, 1 - 1e-3)
+    return np.log(bounded / (1 - bounded))
+
+
+def shared_pairs(evidence: str, claim: str) -> float:
+    """The share of the claim's pairs of neighbouring words that the evidence has too."""
     have, need = ([stem(word) for word in words(text)] for text in (evidence, claim))
-    shares: list[float] = []
-    for size in (1, 2, 3):
-        wanted, found = (set(zip(*(terms[at:] for at in range(size)), strict=False)) for terms in (need, have))
-        shares.append(len(wanted & found) / len(wanted) if wanted else shares[-1] if shares else 0.0)
-    missing = set(need) - set(have)
-    specific = {stem(word) for found in _NAME_OR_NUMBER.findall(claim) for word in words(found)}
-    return [np.log1p(len(missing)), *shares, float(bool(missing & specific))]
+    wanted = set(pairwise(need))
+    return len(wanted.intersection(pairwise(have))) / len(wanted) if wanted else float(bool(set(need) & set(have)))

@@ -9,7 +9,9 @@ import numpy as np
 
 from model.scoring.tasks.support.splitting import sentences
 
-MOST_WORDS = 100
+MOST_WORDS = 120
+# Only these are embedded, so a long source costs little more than reading it.
+_CANDIDATES = 24
 _COSINE_WEIGHT = 0.5
 _STEM_LETTERS = 5
 # Chinese and Japanese have no spaces, so each character counts as a word.
@@ -45,6 +47,27 @@ class Passage:
                 self.holding[term].append(at)
 
 
+class Candidates(NamedTuple):
+    sentences: np.ndarray
+    shares: np.ndarray
+    """(term of the claim, candidate): the term's share of the claim's weight, where the sentence has it."""
+    lengths: np.ndarray
+
+    def choose(self, cosines: np.ndarray) -> list[int]:
+        """Greedily, by the claim's rare words that are still uncovered and by meaning. The best comes first."""
+        uncovered, meaning = self.shares.copy(), _COSINE_WEIGHT * cosines
+        chosen: list[int] = []
+        room, free = MOST_WORDS, np.ones(len(self.sentences), bool)
+        while free.any():
+            best = int(np.where(free, uncovered.sum(axis=0) + meaning, -np.inf).argmax())
+            chosen.append(int(self.sentences[best]))
+            uncovered[self.shares[:, best] > 0] = 0
+            room -= self.lengths[best]
+            free &= self.lengths <= room
+            free[best] = False
+        return chosen
+
+
 class Source:
     """One row's passages, with their sentences numbered through."""
 
@@ -55,8 +78,8 @@ class Source:
         self.texts = [text for passage in self._passages for text in passage.texts]
         self._lengths = np.array([length for passage in self._passages for length in passage.lengths])
 
-    def holding(self, claim: str) -> np.ndarray:
-        """(term of the claim, sentence): the term's share of the claim's weight, where the sentence has it."""
+    def candidates(self, claim: str) -> Candidates:
+        """The sentences that have most of the claim's words, each weighed by its rarity in the source."""
         terms = sorted(set(map(stem, words(claim))))
         has = np.zeros((len(terms), len(self.texts)), np.float32)
         for passage, first in zip(self._passages, self._firsts, strict=False):
@@ -64,18 +87,6 @@ class Source:
                 if found := passage.holding.get(term):
                     has[row, first:][found] = 1
         rarity = np.log((len(self.texts) + 1) / (has.sum(axis=1, keepdims=True) + 0.5))
-        return has * rarity / max(rarity.sum(), 1e-9)
-
-    def choose(self, holding: np.ndarray, cosines: np.ndarray) -> list[int]:
-        """Greedily, by the claim's rare words that are still uncovered and by meaning. In the source's order."""
-        uncovered, meaning = holding.copy(), _COSINE_WEIGHT * cosines
-        chosen: list[int] = []
-        room, free = MOST_WORDS, np.ones(len(self.texts), bool)
-        while free.any():
-            best = int(np.where(free, uncovered.sum(axis=0) + meaning, -np.inf).argmax())
-            chosen.append(best)
-            uncovered[holding[:, best] > 0] = 0
-            room -= self._lengths[best]
-            free &= self._lengths <= room
-            free[best] = False
-        return sorted(chosen)
+        shares = has * rarity / max(rarity.sum(), 1e-9)
+        best = np.sort(np.argsort(-shares.sum(axis=0), kind="stable")[:_CANDIDATES])
+        return Candidates(best, shares[:, best], self._lengths[best])

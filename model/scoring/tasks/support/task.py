@@ -14,7 +14,7 @@ from model.data.columns import Role, fold
 from model.data.labels import SUPPORT
 from model.data.text import MAX_CHARACTERS, Column, as_bytes, as_passages, texts_of
 from model.scoring.tasks.base import CASCADE_SETTINGS, Prepared, Task, require_entailment
-from model.scoring.tasks.support.blend import BUNDLE_WEIGHTS, HUB_WEIGHTS, Blend
+from model.scoring.tasks.support.blend import Blend
 from model.scoring.tasks.support.evidence import Passage, Place, Source
 from model.scoring.tasks.support.splitting import Span, claims, plain
 
@@ -35,6 +35,7 @@ class _Claim:
     text: str
     places: list[Place]
     evidence: str
+    best_sentence: str
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ class Support(Task):
         return [WEAKEST_CLAIM, WEAKEST_EVIDENCE, CLAIMS]
 
     def classifiers(self, models: "Models") -> list[Classifier]:
-        first = Blend(models.entailment, HUB_WEIGHTS if models.cross_encoder else BUNDLE_WEIGHTS)
-        return [first, Blend(models.strong, HUB_WEIGHTS)] if models.strong else [first]
+        return [Blend(each, models.bundle) for each in (models.entailment, models.strong) if each]
 
     def prepare(self, columns: Sequence[Column], models: "Models") -> tuple[Prepared, np.ndarray]:
         source_of, reasons = _source_reader(), np.full(len(columns[0]), "", object)
@@ -92,12 +92,16 @@ class Support(Task):
                 rows.append((source_of(None if passages is None else tuple(passages)), _answer(answer)))
             except _UnusableError as error:
                 reasons[row] = str(error)
-        by_row = _with_evidence(rows, models.encoder)
-        found = [claim for own in by_row for claim in own]
+        by_row = [[(source, span, answer[slice(*span)]) for span in claims(answer)] for source, answer in rows]
+        found = _with_evidence([claim for own in by_row for claim in own], models.encoder)
         beginnings = [" ".join(source.texts[:100])[:MAX_CHARACTERS] if self.embedded else "" for source, _ in rows]
         return _Claims(
             texts_of(beginnings, [answer if self.embedded else "" for _, answer in rows]),
-            texts_of([claim.evidence for claim in found], [plain(claim.text) for claim in found]),
+            texts_of(
+                [claim.evidence for claim in found],
+                [plain(claim.text) for claim in found],
+                [claim.best_sentence for claim in found],
+            ),
             np.repeat(np.arange(len(rows)), np.array(list(map(len, by_row)), int)),
             found,
         ), reasons
@@ -164,32 +168,22 @@ def _decoded(contents: list[bytes], role: str, longest: int) -> list[str]:
     raise _UnusableError(f"{role} is longer than {longest:,} characters")
 
 
-def _with_evidence(rows: list[tuple[Source, str]], encoder: Encoder) -> list[list[_Claim]]:
-    spans = [claims(answer) for _, answer in rows]
-    stated = [[plain(answer[start:end]) for start, end in own] for (_, answer), own in zip(rows, spans, strict=True)]
-    sources = list(dict.fromkeys(source for source, _ in rows))
-    groups = [*(source.texts for source in sources), *stated]
+def _with_evidence(stated: list[tuple[Source, Span, str]], encoder: Encoder) -> list[_Claim]:
+    candidates = [source.candidates(plain(text)) for source, _, text in stated]
+    groups = [
+        [plain(text), *(source.texts[at] for at in own.sentences)]
+        for (source, _, text), own in zip(stated, candidates, strict=True)
+    ]
     texts = texts_of([text for group in groups for text in group])
     vectors = encoder.embed(texts.sentences, np.arange(len(texts.sentences))).vectors
     numbers = np.split(texts.sides[0], np.cumsum(list(map(len, groups)), dtype=int))
-    of_source = dict(zip(sources, numbers, strict=False))
 
     found = []
-    for (source, answer), own_spans, own, own_numbers in zip(
-        rows, spans, stated, numbers[len(sources) :], strict=False
-    ):
+    for (source, span, text), own, (claim, *others) in zip(stated, candidates, numbers, strict=False):
         # Rounded, so that the last digits, which a batch can change, do not choose the evidence.
-        cosines = np.einsum("cw,sw->cs", vectors[own_numbers], vectors[of_source[source]]).round(3)
-        chosen = [source.choose(source.holding(text), nearness) for text, nearness in zip(own, cosines, strict=True)]
+        chosen = own.choose(np.einsum("sw,w->s", vectors[others], vectors[claim]).round(3))
+        evidence = " ".join(source.texts[at] for at in sorted(chosen))
         found.append(
-            [
-                _Claim(
-                    span,
-                    answer[slice(*span)],
-                    [source.places[at] for at in best],
-                    " ".join(source.texts[at] for at in best),
-                )
-                for span, best in zip(own_spans, chosen, strict=True)
-            ]
+            _Claim(span, text, [source.places[at] for at in sorted(chosen)], evidence, source.texts[chosen[0]])
         )
     return found

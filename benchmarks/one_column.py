@@ -1,0 +1,85 @@
+"""`--task=classify` and `--task=embed`."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer
+
+import model
+from benchmarks.measure import Bench, seconds_of
+from benchmarks.strong import STRONG
+from model import metrics
+from model.bundle.files import read_bundle
+
+_TEMPLATE = "This text is about {}."
+_PEER_PAIRS = 240
+
+
+def classify(bench: Bench) -> None:
+    """Once loaded. The strong model's accuracy is from our own runtime, which gives the pipeline's scores."""
+    import transformers
+
+    peer = transformers.pipeline("zero-shot-classification", model=STRONG)
+    banking = bench.table("classes_banking77_dev")
+    four = sorted(banking["label"].unique().to_pylist())[:4]
+    work = {
+        "Banking77": (banking, None),
+        "sentiment": (bench.table("classes_sentiment_dev"), None),
+        "4 of Banking77's classes": (banking, four),
+    }
+    for name, (table, some) in work.items():
+        classes = some or sorted(table["label"].unique().to_pylist())
+        shuffled = table.take(np.random.default_rng(0).permutation(len(table)))
+        texts, few = shuffled["text"].to_pylist(), shuffled[: min(6 * bench.peer_rows // len(classes), 300)]
+        asked = partial(peer, candidate_labels=classes, hypothesis_template=_TEMPLATE, batch_size=16)
+        asked(texts[0])
+        peer_rate = (count := _PEER_PAIRS // len(classes)) / seconds_of(partial(asked, texts[:count]))
+        print(f"{name}: the pipeline does {peer_rate:.2f} rows/s")
+        runs = {
+            "embedded": ({}, shuffled),
+            "cascade": ({"escalate_to": STRONG}, shuffled[:300]),
+            "strong": ({"nli_model": STRONG}, few),
+        }
+        for kind, (flags, rows) in list(runs.items())[: 1 if some else 3]:
+            scorer, results = model.load(task="classify", classes=classes, **flags), []
+            scorer.score(texts[-2:] if kind == "strong" else texts[-20:] if flags else texts)
+            rate = len(rows) / seconds_of(
+                partial(lambda out, run, own: out.append(run(own)), results, scorer.annotate, rows)
+            )
+            right = results[0]["label"].to_numpy() == results[0]["predicted_label"].to_numpy()
+            accuracy = (
+                ""
+                if some
+                else f"{right.mean():.1%} of {len(rows)}, {right[: len(few)].mean():.1%} of the first {len(few)}; "
+            )
+            print(f"  {kind}: {accuracy}{rate:,.1f} rows/s, {rate / peer_rate:,.0f}x", flush=True)
+
+
+def embed(bench: Bench) -> None:
+    """Once loaded. The static peer is model2vec's method, a mean of word vectors, on the bundle's own vectors."""
+    bundle = read_bundle(None).unpack()
+    tokenizer, table = Tokenizer.from_str(bundle.tokenizer), bundle.encoder["embedding/table"]
+
+    def static(texts: pa.Array) -> np.ndarray:
+        vectors = np.stack(
+            [table[each.ids or [0]].mean(axis=0) for each in tokenizer.encode_batch_fast(texts.to_pylist())]
+        )
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    texts, stsb = bench.table("mnli_train")["hypothesis"].unique(), bench.table("stsb_test")
+    encoders = {"embedded": model.load(task="embed").embed, "a mean of word vectors": static}
+    exact = encoders["embedded"](texts)
+    for name, encode in encoders.items():
+        rho = metrics.spearman(
+            (encode(stsb["premise"]) * encode(stsb["hypothesis"])).sum(axis=1), stsb["score"].to_numpy()
+        )
+        print(f"{name}: {len(texts) / seconds_of(partial(encode, texts)):,.0f} texts/s; STS-B test {100 * rho:.1f}")
+    for kind in ("float16", "int8"):
+        stored = model.load(task="embed", embedding_type=kind).embed(texts).astype(np.float32)
+        both = zip(_neighbours(exact), _neighbours(stored / np.linalg.norm(stored, axis=1, keepdims=True)), strict=True)
+        print(f"{kind}: {np.mean([len(set(a) & set(b)) for a, b in both]) / 10:.1%} of the ten nearest neighbours")
+
+
+def _neighbours(vectors: np.ndarray) -> np.ndarray:
+    return np.argpartition(-vectors[:500] @ vectors[500:].T, 10)[:, :10]

@@ -1,0 +1,102 @@
+"""A hub model in ONNX Runtime and OpenVINO, both in int8, given tokenised batches that are sorted by length."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+import transformers
+from onnxruntime.quantization import quantize_dynamic
+
+from model.runtime.processor import faster_precision, usable_cores
+
+Batch = dict[str, np.ndarray]
+Runner = Callable[[Sequence[list[str]]], np.ndarray]
+
+_BATCH_ROWS = (4, 16)
+_INPUTS = ["input_ids", "attention_mask"]
+
+
+class _Outputs(torch.nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, input_ids: Any, attention_mask: Any) -> Any:
+        values = self.network(input_ids=input_ids, attention_mask=attention_mask)[0]
+        return values if values.dim() == 2 else (values * attention_mask[..., None]).sum(1)
+
+
+def runners(name: str, sample: Sequence[list[str]], scratch: Path) -> dict[str, Runner]:
+    """Each with one single-threaded stream a core, at each batch size. `sample` calibrates OpenVINO's ranges."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    kind = transformers.AutoModelForSequenceClassification if len(sample) == 2 else transformers.AutoModel
+    exact, quantised = scratch / "float32.onnx", scratch / "int8.onnx"
+    calibration = _batches(tokenizer, [side[:32] for side in sample], 4)[0]
+    if not quantised.exists():
+        example = tuple(map(torch.from_numpy, calibration[0].values()))
+        axes = {key: {0: "rows", 1: "tokens"} for key in _INPUTS}
+        network = _Outputs(kind.from_pretrained(name)).eval()
+        torch.onnx.export(network, example, exact, input_names=_INPUTS, dynamic_axes=axes, dynamo=False)
+        # Without int8 dot products, the full range saturates.
+        reduced = faster_precision() != "int8"
+        quantize_dynamic(exact, quantised, ["MatMul"], per_channel=True, reduce_range=reduced)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(quantised, options)
+    engines = {
+        "ONNX Runtime int8": lambda batch: session.run(None, batch)[0],
+        "OpenVINO int8": _openvino(exact, calibration),
+    }
+    return {
+        f"{engine}, batches of {rows}": partial(_run, tokenizer, run, rows)
+        for engine, run in engines.items()
+        for rows in _BATCH_ROWS
+    }
+
+
+def _openvino(exact: Path, calibration: list[Batch]) -> Callable[[Batch], np.ndarray]:
+    import nncf
+    import openvino
+
+    if not (stored := exact.with_name("int8.xml")).exists():
+        nncf.set_log_level(logging.ERROR)
+        network = openvino.Core().read_model(exact)
+        openvino.save_model(
+            nncf.quantize(network, nncf.Dataset(calibration), model_type=nncf.ModelType.TRANSFORMER), stored
+        )
+    compiled = openvino.Core().compile_model(
+        stored, "CPU", {"NUM_STREAMS": usable_cores(), "INFERENCE_NUM_THREADS": usable_cores()}
+    )
+    idle = [compiled.create_infer_request() for _ in range(usable_cores())]
+
+    def run(batch: Batch) -> np.ndarray:
+        request = idle.pop()
+        request.start_async(batch)
+        request.wait()
+        result = request.get_output_tensor().data.copy()
+        idle.append(request)
+        return result
+
+    return run
+
+
+def _batches(tokenizer: Any, sides: Sequence[list[str]], rows: int) -> tuple[list[Batch], np.ndarray]:
+    ids = tokenizer(*sides, truncation=True)["input_ids"]
+    order = np.argsort([-len(row) for row in ids], kind="stable")
+    padded = (
+        tokenizer.pad({"input_ids": [ids[at] for at in order[start : start + rows]]}, return_tensors="np")
+        for start in range(0, len(ids), rows)
+    )
+    return [{key: batch[key] for key in _INPUTS} for batch in padded], order
+
+
+def _run(tokenizer: Any, run: Callable[[Batch], np.ndarray], rows: int, sides: Sequence[list[str]]) -> np.ndarray:
+    batches, order = _batches(tokenizer, sides, rows)
+    with ThreadPoolExecutor(usable_cores()) as streams:
+        return np.concatenate(list(streams.map(run, batches)))[np.argsort(order)]

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from scipy.stats import beta
+
+from model.scoring.agreement import calibrate, sample_size
+
+
+def disagreement_above(threshold):
+    """Confidence is uniform, and a question at confidence c disagrees with the chance (1 - c) / 2."""
+    return (1 - threshold) ** 2 / 4
+
+
+@pytest.mark.parametrize(("agreement", "rows"), [(0.97, 1000), (0.9, 400)])
+def test_the_promise_holds_95_times_in_100_and_wastes_little(agreement, rows):
+    rng, true = np.random.default_rng(0), []
+    for _ in range(1000):
+        confidence = rng.random(rows)
+        differs = rng.random(rows) < (1 - confidence) / 2
+        true.append(
+            1 - disagreement_above(calibrate(confidence, np.arange(rows), differs.__getitem__, agreement).threshold)
+        )
+    assert 0.945 <= np.mean(np.array(true) >= agreement) < 0.99
+
+
+def test_the_bound_is_clopper_and_pearsons_and_only_confident_questions_are_asked():
+    confidence, asked = np.linspace(1, 0, 1000), []
+    found = calibrate(confidence, np.arange(1000), lambda rows: asked.extend(rows) or rows % 10 == 9, 0.97)
+    errors = (confidence[9::10] >= found.threshold).sum()
+    assert found.bound == pytest.approx(1 - beta.ppf(0.95, errors + 1, 1000 - errors))
+    assert 1 - beta.ppf(0.95, errors + 2, 999 - errors) < 0.97 <= found.bound
+    assert len(asked) < 300
+
+
+def test_too_little_is_not_sampled():
+    assert (sample_size(500, 0.97), sample_size(10**9, 1.0), sample_size(10**9, 0.97)) == (0, 0, 5000)
+    assert calibrate(np.ones(20), np.arange(20), np.zeros_like, 0.97) is None

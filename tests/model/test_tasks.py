@@ -1,0 +1,183 @@
+"""The tasks beyond pairs, and the library's tables."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import model
+from model.data.text import read_texts
+from model.scoring.tasks.support import task
+from model.scoring.tasks.support.evidence import MOST_WORDS
+from model.scoring.tasks.support.splitting import claims, sentences
+from tests.support.jobs import SHARED, TOLERANCE, needs_shared, pairs
+
+FILLER = " ".join(f"Item {number} of the catalogue was moved to shelf {number * 7}." for number in range(900))
+FACT = "The observatory in Tromsø opened in 1928."
+
+
+@pytest.fixture(scope="module")
+def support():
+    return model.load(task="support")
+
+
+@pytest.mark.parametrize("kind", [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas])
+def test_annotate_keeps_the_kind_the_order_and_the_index(kind):
+    frame = pairs(9).to_pandas().sample(frac=1, random_state=0).set_axis([7, 7, 3, 1, 8, 2, 0, 5, 4])
+    scorer = model.load(column_prefix="x_")
+    result = scorer.annotate(given := kind(frame))
+    assert type(result) is type(given)
+    assert np.array(result["id"]).tolist() == frame["id"].tolist()
+    np.testing.assert_array_equal(
+        result["x_confidence"], scorer.score(frame["premise"], frame["hypothesis"])["confidence"]
+    )
+    if isinstance(result, pd.DataFrame):
+        pd.testing.assert_frame_equal(result[frame.columns], frame)
+
+
+def test_embed_gives_the_jobs_vectors_whatever_the_task():
+    texts = pairs(5)["premise"].to_pylist()
+    expected = np.array(model.load().score(texts, texts)["premise_embedding"].to_pylist())
+    np.testing.assert_allclose(model.load(embeddings="none").embed(texts), expected, atol=TOLERANCE)
+    small = model.load(task="embed", embedding_type="int8").embed(texts)
+    assert (small.dtype, set(np.abs(small).max(axis=1))) == (np.int8, {127})
+    np.testing.assert_allclose(small / np.linalg.norm(small, axis=1, keepdims=True), expected, atol=2e-3)
+    assert model.load(task="embed").embed([]).shape == (0, 256)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"task": "classify"}, "at least two classes"),
+        ({"classes": "a,b"}, "--task=classify"),
+        ({"task": "classify", "classes": "a,A"}, "same name"),
+        ({"task": "classify", "classes": "a,b", "multi_label": True}, "--nli_model"),
+        ({"task": "classify", "classes": "a,b", "hypothesis_template": "x"}, "where the class goes"),
+        ({"task": "classify", "classes": "absent.yaml"}, "cannot read"),
+        ({"task": "embed", "nli_model": "x"}, "no use"),
+        ({"agreement": 0.9}, "needs --escalate_to"),
+        ({"embeddings": "all"}, "choose one of"),
+    ],
+)
+def test_settings_that_do_not_fit_are_explained(flags, message):
+    with pytest.raises(ValueError, match=message):
+        model.load(**flags)
+
+
+def test_classes_come_from_names_or_descriptions(tmp_path):
+    texts = ["The striker scored twice in the final.", "Simmer the onions with garlic."]
+    (tmp_path / "c.yaml").write_text("no: football and other sport\n007: cooking and recipes\n")
+    for classes, expected in (("sport, food", ["sport", "food"]), (tmp_path / "c.yaml", ["no", "007"])):
+        scores = model.load(task="classify", classes=classes).score(texts)
+        assert scores["predicted_label"].to_pylist() == expected
+        assert scores.column_names == [
+            "predicted_label",
+            "confidence",
+            *(f"score_{name}" for name in expected),
+            "truncated",
+        ]
+
+
+def test_evidence_is_found_anywhere_and_given_as_offsets(support):
+    passages = ["😀 " + FILLER, None, f"{FILLER}\n\n  {FACT} {FILLER}"]
+    answer = f"Sure! 😀\n\n## Facts\n- **{FACT}** [2]\n- It is run by penguins from Peru.\n\nAnything else?"
+    (row,) = support.score([passages], [answer]).to_pylist()
+    backed, invented = row["claims"]
+    assert FACT in answer[backed["start"] : backed["end"]]
+    evidence = [passages[at["passage"]][at["start"] : at["end"]] for at in backed["evidence"]]
+    assert FACT in evidence
+    assert len(" ".join(evidence).split()) <= MOST_WORDS
+    assert backed["score"] > 0.5 > invented["score"] == row["score_supported"]
+    assert (row["predicted_label"], row["weakest_claim"]) == ("unsupported", "It is run by penguins from Peru.")
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("Dr. Li paid $3.50 in the U.S. today [1]. It rose.", ["Dr. Li paid $3.50 in the U.S. today [1].", "It rose."]),
+        ("Hello! Key points:\n1. Cats purr\n2) Dogs bark\nHope this helps!", ["Cats purr", "Dogs bark"]),
+        ("```\nx = 1\n```\nNo cats fly.", ["No cats fly."]),
+        ("Do you like films?", ["Do you like films?"]),
+        ("猫会叫。狗会跑。", ["猫会叫。", "狗会跑。"]),
+    ],
+)
+def test_claims_are_the_sentences_that_state_something(answer, expected):
+    assert [answer[start:end] for start, end in claims(answer)] == expected
+
+
+@given(
+    st.lists(
+        st.sampled_from(["word ", "Dr. ", "é", "😀", ". ", "\n", "\r\n", "x" * 200, "好", "- ", '"', "\x00"]),
+        max_size=60,
+    )
+)
+def test_sentences_are_short_and_leave_out_no_letter(pieces):
+    text = "".join(pieces)
+    spans = sentences(text)
+    assert all(0 < end - start <= 450 for start, end in spans)
+    assert list(filter(str.isalpha, "".join(text[start:end] for start, end in spans))) == list(
+        filter(str.isalpha, text)
+    )
+
+
+def test_unusable_sources_have_a_reason(support, monkeypatch):
+    monkeypatch.setattr(task, "LONGEST_SOURCE", 50)
+    sources = pa.array([None, [], [b" ", None], [b"\xff"], [b"x" * 30] * 2, [b"A dog."], [b"A dog."]])
+    _, reasons = support.score_usable(sources, pa.array(["a"] * 5 + ["\u200b", "?"]))
+    assert [reason.partition(" is ")[2] for reason in reasons] == [
+        "null",
+        "an empty list",
+        "blank",
+        "not valid UTF-8",
+        "longer than 50 characters",
+        "blank",
+        "",
+    ]
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(0, 7), max_size=8))
+def test_a_supported_row_does_not_depend_on_its_batch(support, rows):
+    sources = [" ".join(pairs(30, at // 2)["premise"].to_pylist()) for at in range(8)]
+    answers = pairs(8)["hypothesis"].to_pylist()
+    whole, part = (
+        support.score(sources, answers),
+        support.score([sources[at] for at in rows], [answers[at] for at in rows]),
+    )
+    np.testing.assert_allclose(part["score_supported"], np.array(whole["score_supported"])[rows], atol=TOLERANCE)
+
+
+def test_joiners_reach_hub_models_but_not_a_bundle():
+    texts, reasons = read_texts(text=pa.array(["می\u200cخواهم\u200b", "\u200c"]))
+    assert (texts.strings(0), reasons[1]) == (["می\u200cخواهم"], "text is blank")
+    joined, plain = model.load(task="embed").embed(["foot\u200cball", "football"])
+    np.testing.assert_allclose(joined, plain, atol=TOLERANCE)
+
+
+def test_other_languages_are_told_from_odd_english():
+    foreign = [
+        "Der Zug fährt heute leider nicht, weil es stark geschneit hat.",
+        "一只狗在田野里奔跑",
+        "Los niños juegan en el parque después de la escuela.",
+    ]
+    english = [
+        "metoprolol succinate contraindicated bradycardia",
+        "lol omg brb ttyl smh fam 😂😂😂😂 #yolo",
+        "Giuseppe Verdi, Rigoletto, Teatro La Fenice",
+        "kubectl rollout undo nginx",
+    ]
+    assert model.load(task="embed").outcome([pa.array(foreign + english)]).foreign.tolist() == [True] * 3 + [False] * 4
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "low", "high"), [("xnli_de_dev", 0.9, 1), ("classes_sentiment_dev", 0, 0.005), ("mnli_train", 0, 0.005)]
+)
+def test_the_share_of_foreign_rows(name, low, high):
+    table = pq.read_table(SHARED / "data" / f"{name}.parquet")[:600]
+    texts = [table[column] for column in ("text", "premise", "hypothesis") if column in table.column_names]
+    assert low <= model.load(task="embed" if len(texts) == 1 else "pairs").outcome(texts).foreign.mean() <= high

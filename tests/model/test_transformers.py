@@ -1,0 +1,165 @@
+"""Hub architectures against PyTorch, and what can be wrong with a model's folder."""
+
+import shutil
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import model
+from model.backends.hub_tokenizer import HubTokenizer
+from model.scoring.tasks.base import class_probabilities
+from tests.support.jobs import TOLERANCE, pairs
+
+library = pytest.importorskip("sentence_transformers", reason="needs the hub extra: make hub")
+import torch  # noqa: E402
+import transformers  # noqa: E402
+
+from tests.support.tiny_models import CLASSES, save_tiny  # noqa: E402
+
+NATIVE = ["bert", "distilbert", "roberta", "xlm-roberta", "deberta-v2", "deberta-v3"]
+PREMISES = [*pairs(12)["premise"].to_pylist(), *("A man is singing at home. " * repeats for repeats in (9, 25, 200))]
+HYPOTHESES = pairs(15)["hypothesis"].to_pylist()
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return cache(lambda name: save_tiny(name, tmp_path_factory.mktemp(name)))
+
+
+def probabilities(folder, premises=PREMISES, hypotheses=HYPOTHESES, precision="float32"):
+    scores = model.load(nli_model=folder, embeddings="none", precision=precision).score(premises, hypotheses)
+    return class_probabilities(scores, CLASSES)
+
+
+def by_pytorch(folder, longest):
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32)
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    inputs = (
+        tokenizer(a.strip(), b, truncation=True, max_length=longest, return_tensors="pt")
+        for a, b in zip(PREMISES, HYPOTHESES, strict=True)
+    )
+    with torch.no_grad():
+        return torch.cat([network(**each).logits for each in inputs]).softmax(dim=1).numpy()
+
+
+@pytest.mark.parametrize("name", [*NATIVE, "bart", "gpt2"])
+def test_float32_is_pytorchs_up_to_the_models_limit(tiny, name):
+    expected = by_pytorch(tiny(name), {"xlm-roberta": 128, "bart": 64, "gpt2": 64}.get(name, 512))
+    assert np.ptp(expected, axis=0).max() > 0.01
+    np.testing.assert_allclose(probabilities(tiny(name)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", ["bert", "bart"])
+def test_a_half_precision_checkpoint_runs_in_float32(tmp_path, name, kind):
+    folder = save_tiny(name, tmp_path, dtype=kind)
+    np.testing.assert_allclose(probabilities(folder), by_pytorch(folder, 512 if name == "bert" else 64), atol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_a_row_does_not_depend_on_its_batch(tiny, precision):
+    scorer = model.load(nli_model=tiny("deberta-v3"), embeddings="none", precision=precision)
+    alone = [scorer.score([a], [b])["score_neutral"][0].as_py() for a, b in zip(PREMISES, HYPOTHESES, strict=True)]
+    np.testing.assert_allclose(scorer.score(PREMISES, HYPOTHESES)["score_neutral"], alone, atol=TOLERANCE)
+
+
+@pytest.mark.parametrize("mode", ["mean", "cls", "max", "weightedmean"])
+def test_an_encoder_has_its_own_pooling_limit_and_prompt(tiny, tmp_path, mode):
+    from sentence_transformers.sentence_transformer import modules
+
+    parts = [modules.Transformer(str(tiny("bert")), max_seq_length=40), modules.Pooling(32, mode)]
+    encoder = library.SentenceTransformer(modules=parts, prompts={"query": "a girl: "}, default_prompt_name="query")
+    encoder.save(str(tmp_path))
+    for prompt in (None, "a boy: "):
+        scorer = model.load(encoder_model=tmp_path, encoder_prompt=prompt, precision="float32", task="embed")
+        expected = encoder.encode([text.strip() for text in PREMISES], prompt=prompt, normalize_embeddings=True)
+        np.testing.assert_allclose(scorer.embed(PREMISES), expected, atol=1e-4)
+    assert scorer._spec.encoder_model.is_native == (mode != "weightedmean")
+
+
+def test_special_tokens_in_a_text_stay_text(tiny):
+    tokens = HubTokenizer((tiny("bert") / "tokenizer.json").read_text(), 512).encode(["<s>10</s> <pad>"], ["a"]).tokens
+    assert [number for number in tokens.values[:, 0] if number < 3] == [0, 2, 2]
+    assert np.isfinite(probabilities(tiny("bart"), ["a man <s>10</s> runs", "a man"], ["a", "a"])).all()
+
+
+@pytest.mark.parametrize("name", ["bert", "bart"])
+@pytest.mark.parametrize(
+    ("lost", "message"),
+    [("tokenizer.json", "no tokenizer"), ("model.safetensors", "no model"), ("class", "lacks the weights")],
+)
+def test_an_incomplete_folder_is_refused(tiny, tmp_path, name, lost, message):
+    folder = shutil.copytree(tiny(name), tmp_path / "model")
+    weights = safetensors.numpy.load_file(folder / "model.safetensors")
+    kept = {key: value for key, value in weights.items() if lost not in key}
+    safetensors.numpy.save_file(kept, folder / "model.safetensors", {"format": "pt"})
+    (folder / lost).unlink(missing_ok=True)
+    with pytest.raises(ValueError, match=message):
+        probabilities(folder)
+
+
+def test_two_unnamed_models_each_need_their_own_names(tmp_path):
+    unnamed = [f"LABEL_{at}" for at in range(3)]
+    flags = {
+        "nli_model": save_tiny("bert", tmp_path / "a", unnamed),
+        "escalate_to": save_tiny("roberta", tmp_path / "b", unnamed),
+    }
+    with pytest.raises(ValueError, match="--escalate_classes"):
+        model.load(**flags, nli_classes=CLASSES)
+    scorer = model.load(
+        **flags, nli_classes=CLASSES[::-1], escalate_classes=CLASSES, escalate_below=1, precision="float32"
+    )
+    np.testing.assert_allclose(
+        class_probabilities(scorer.score(PREMISES, HYPOTHESES), CLASSES), by_pytorch(tmp_path / "b", 512), atol=1e-4
+    )
+
+
+def test_a_two_class_model_can_be_the_strong_one(tmp_path):
+    strong = save_tiny("bert", tmp_path, ["entailment", "not_entailment"])
+    first = model.load(embeddings="none").score(PREMISES, HYPOTHESES)["score_entailment"]
+    scores = model.load(embeddings="none", escalate_to=strong, escalate_below=0).score(PREMISES, HYPOTHESES)
+    np.testing.assert_allclose(
+        class_probabilities(scores, ["entailment", "not_entailment"]), np.c_[first, 1 - np.array(first)], atol=1e-6
+    )
+
+
+def test_our_own_runtime_needs_no_pytorch(tiny):
+    code = "import model, sys; model.load(nli_model=sys.argv[1]).score(['a'], ['b']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, tiny("bert")], text=True).split()
+    assert {"torch", "transformers", "tensorflow"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_classes_are_scored_as_by_the_zero_shot_pipeline(tiny, multi_label):
+    names, template = ["singing", "a park", "cooking"], "It is {}."
+    pipeline = transformers.pipeline("zero-shot-classification", model=str(tiny("bert")))
+    answers = pipeline(PREMISES[:5], names, hypothesis_template=template, multi_label=multi_label)
+    expected = [[answer["scores"][answer["labels"].index(name)] for name in names] for answer in answers]
+    scorer = model.load(
+        task="classify",
+        classes=names,
+        nli_model=tiny("bert"),
+        hypothesis_template=template,
+        multi_label=multi_label,
+        precision="float32",
+    )
+    np.testing.assert_allclose(class_probabilities(scorer.score(PREMISES[:5]), names), expected, atol=1e-4)
+
+
+def test_an_escalated_text_is_read_against_its_likeliest_classes_only(tiny):
+    flags = {"task": "classify", "classes": "music,food,sport,art,money,law,travel,health"}
+    first = model.load(**flags)
+    ranks = np.argsort(-class_probabilities(first.score(PREMISES), first.classes))
+    second = class_probabilities(
+        model.load(**flags, escalate_to=tiny("bert"), escalate_below=1).score(PREMISES), first.classes
+    )
+    assert [set(np.flatnonzero(row)) for row in second] == [set(row[:5]) for row in ranks]

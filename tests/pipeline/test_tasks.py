@@ -1,0 +1,135 @@
+"""Every task, the cascade's promise and the preview, through the command."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from model import evaluate
+from pipeline import run
+from tests.support.jobs import ROOT, command, job, manifest, names, pairs, read, rejected, save, scored, with_column
+
+SCRIPT = Path(sys.executable).with_name("pairscore")
+
+
+@pytest.fixture(scope="module")
+def strong(tmp_path_factory):
+    pytest.importorskip("transformers", reason="needs the hub extra: make hub")
+    from tests.support.tiny_models import save_tiny
+
+    return save_tiny("bert", tmp_path_factory.mktemp("strong"))
+
+
+def test_support_reads_a_log_and_marks_the_weakest_claim(tmp_path, capsys):
+    rows = {
+        "contexts": [["The shop opens at nine.", None], ["The shop opens at nine."], []],
+        "answer": ["The shop opens at nine.", "The shop opens at nine. <b>It sells live tigers.</b>", "x"],
+        "label": [True, False, None],
+    }
+    source = save(pa.table(rows), tmp_path / "in")
+    table = scored(source, tmp_path / "out", "--task=support")
+    assert table["predicted_label"].to_pylist() == ["supported", "unsupported"]
+    assert table.column_names[-4:] == ["truncated", "weakest_claim", "weakest_evidence", "claims"]
+    assert rejected(tmp_path / "out")["reason"].to_pylist() == ["premise is an empty list"]
+    assert manifest(tmp_path / "out")["metrics"]["accuracy"] == 1
+    assert re.search("<mark>[^<]*&lt;b&gt;It sells live tigers", (tmp_path / "out" / "_report.html").read_text())
+    assert scored(source, tmp_path / "out", "--task=support", "--label_column=label") == table
+    assert evaluate.main([f"--input={source}", "--task=support"]) == 0
+    assert "balanced accuracy 100.00%\nROC AUC 1.0000" in capsys.readouterr().out
+
+
+def test_classify_and_embed_read_one_column(tmp_path):
+    rows = {"Content": ["The striker scored twice.", "Simmer the onions.", " "], "label": ["Sport", "sport", "food"]}
+    source = save(pa.table(rows), tmp_path / "in")
+    assert scored(source, tmp_path / "a", "--task=classify", "--classes=sport,food")["predicted_label"].to_pylist() == [
+        "sport",
+        "food",
+    ]
+    assert read(tmp_path / "a", "_label_issues")["source_row"].to_pylist() == [1]
+    assert scored(source, tmp_path / "b", "--task=embed").column_names == [*rows, "embedding", "truncated"]
+    assert rejected(tmp_path / "b")["reason"].to_pylist() == ["text is blank"]
+
+
+def test_two_class_labels_audit_a_three_class_model(tmp_path):
+    labels = ["entailment" if label == "entailment" else "not_entailment" for label in pairs(30)["label"].to_pylist()]
+    table = scored(save(with_column(pairs(30), "label", labels), tmp_path / "in"), tmp_path / "out")
+    right = [
+        (a == "entailment") == (b == "entailment")
+        for a, b in zip(labels, table["predicted_label"].to_pylist(), strict=True)
+    ]
+    measures = manifest(tmp_path / "out")["metrics"]
+    assert (list(measures["per_class"]), measures["labelled"]) == (["entailment", "not_entailment"], 30)
+    assert measures["accuracy"] == pytest.approx(sum(right) / 30)
+
+
+def test_the_threshold_is_chosen_once_and_kept(tmp_path, strong, capsys):
+    flags, source, output = (
+        [f"--escalate_to={strong}", "--agreement=0.8", "--embeddings=none"],
+        tmp_path / "in",
+        tmp_path / "out",
+    )
+    save(pairs(20), source / "a")
+    assert all(scored(source, output, *flags)["escalated"].to_pylist())
+    assert "too small to sample" in capsys.readouterr().out
+    save(pairs(900, 100), source / "b")
+    table = scored(source, output, *flags)
+    calibration = manifest(output)["calibration"]
+    assert (calibration["sampled"], manifest(output)["rows"]["reused"]) == (400, 20)
+    assert calibration["bound"] >= 0.8
+    assert 0 < sum(table["escalated"].to_pylist()) < len(table)
+    alone = scored(source, tmp_path / "alone", f"--nli_model={strong}", "--embeddings=none")
+    assert (table["predicted_label"].to_numpy() == alone["predicted_label"].to_numpy()).mean() >= 0.8
+    save(pairs(900, 2000), source / "c")
+    scored(source, output, *flags)
+    assert manifest(output)["calibration"] == calibration
+    assert "--escalate_to on pairscore" in capsys.readouterr().out
+
+
+def test_another_language_is_warned_of_and_escalated(tmp_path, strong):
+    german = "Der Zug fährt heute leider nicht, weil es stark geschneit hat."
+    source = save(pa.table({"premise": [german, "A dog runs."], "hypothesis": [german, "It moves."]}), tmp_path / "in")
+    table = scored(source, tmp_path / "out", f"--escalate_to={strong}", "--escalate_below=0")
+    assert table["escalated"].to_pylist() == [True, False]
+    assert re.search("only English.*mDeBERTa", manifest(tmp_path / "out")["warnings"][0])
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--task=classify", "--classes=art,sport", "--text_column=premise"], ["--task=support"]]
+)
+def test_a_preview_estimates_the_size_and_writes_nothing(tmp_path, monkeypatch, capsys, flags):
+    monkeypatch.chdir(tmp_path)
+    source = save(pairs(600).drop_columns("label"), tmp_path / "in")
+    assert run.main([f"--input={source}", "--preview=50", *flags]) == 0
+    printed = capsys.readouterr().out
+    assert (names(tmp_path), "50 of 600 rows" in printed, "Classes" in printed) == (["in"], True, True)
+    if not flags:
+        assert job(source, "out") == 0
+        megabytes = float(re.search(r"about ([\d.]+)MB", printed)[1])
+        assert megabytes * 1e6 == pytest.approx(next(Path("out").glob("part-*")).stat().st_size, rel=0.1)
+
+
+def test_a_users_own_model_py_is_named_and_the_command_works_beside_it(tmp_path):
+    (tmp_path / "model.py").write_text("raise SystemExit('mine')")
+    result = command("pipeline.run", cwd=tmp_path)
+    assert (result.returncode, "model.py hides" in result.stderr, "pairscore run" in result.stderr) == (2, True, True)
+    with subprocess.Popen([SCRIPT, "run"], cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, len(pq.read_table(tmp_path / "output"))) == (0, 36)
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"), [("support.md", "tigers"), ("one-column.md", "near-duplicates: [(0, 2)]")]
+)
+def test_a_guide_works_as_written(tmp_path, monkeypatch, capsys, page, expected):
+    monkeypatch.chdir(tmp_path)
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, {})
+        for line in code.replace("\\\n", " ").splitlines() if language == "sh" else []:
+            assert run.main(shlex.split(line.removeprefix("pairscore run"), comments=True)) == 0
+    assert expected in capsys.readouterr().out

@@ -1,0 +1,170 @@
+"""CSV, TSV and JSON Lines as people really save them."""
+
+import csv
+import gzip
+import json
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from model import evaluate
+from model.data.discovery import find_files
+from model.data.formats import json_lines
+from model.data.formats.base import SLICE_ROWS
+from model.data.sources import SourceReader, surveyed
+from model.scoring.settings import Settings
+from tests.support.jobs import job, manifest, pairs, rejected, scored
+
+ROWS = [
+    {"id": "00123", "premise": 'He said "café", and left;\nit rained.', "hypothesis": "It was wet.", "note": "NA"},
+    {"id": "2", "premise": "'Tis a dog, # 1", "hypothesis": "An animal.", "note": ""},
+    {"id": "3.10", "premise": "A cat sleeps.", "hypothesis": "Nobody sleeps.", "note": " x "},
+]
+FRAME = pd.DataFrame(ROWS)
+
+
+def rows_of(path, **flags):
+    (source,) = surveyed(find_files([str(path)]), Settings(**flags).hints)
+    reader, cuts = SourceReader(), source.layout.cuts
+    # Backwards, so that every slice has to be found by its position.
+    slices = [
+        list(reader.read(source, *ends, source.schema.names)) for ends in list(zip(cuts, cuts[1:], strict=False))[::-1]
+    ]
+    reader.close()
+    return [row for tables in slices[::-1] for table, _ in tables for row in table.to_pylist()]
+
+
+def as_csv(**options):
+    return FRAME.to_csv(index=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", as_csv().encode()),
+        ("a.CSV", as_csv(sep=";", lineterminator="\r\n").encode("utf-8-sig")),
+        ("a.txt", as_csv(sep="\t", lineterminator="\r\n").encode("utf-16")),
+        ("a.tsv.gz", gzip.compress(as_csv(sep="\t").encode())),
+        ("a.csv", as_csv(quoting=csv.QUOTE_ALL, sep="|").encode()),
+        ("a.csv", f"Export of May\n,,,\n\n{as_csv()}\n,,,\n".encode()),
+        ("a.csv", ("sep=;\n" + as_csv(sep=";")).encode()),
+        ("a.csv", FRAME.assign(**{"": ""}).to_csv(index=False).encode()),
+        ("a.jsonl", FRAME.to_json(orient="records", lines=True).encode()),
+        (
+            "a.ndjson.gz",
+            gzip.compress(FRAME.to_json(orient="records", lines=True, force_ascii=False).encode("utf-8-sig")),
+        ),
+        ("a.json", json.dumps(ROWS, indent=2).encode("utf-16")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_gives_the_clean_rows(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert rows_of(tmp_path / name) == ROWS
+
+
+@settings(max_examples=25)
+@given(st.lists(st.text(st.sampled_from("ab \"',;\t\n|é"), min_size=1), min_size=1, max_size=5), st.sampled_from(",;"))
+def test_what_pandas_writes_is_read_back(tmp_path_factory, texts, delimiter):
+    frame = pd.DataFrame({"premise": texts, "hypothesis": texts[::-1]})
+    frame.to_csv(path := tmp_path_factory.mktemp("csv") / "a.csv", index=False, sep=delimiter)
+    assert rows_of(path) == frame.to_dict("records")
+
+
+def test_one_column_and_unquoted_tabs(tmp_path):
+    texts = ["one; two", "three; four", 'a "b" c|d']
+    pd.DataFrame({"text": texts}).to_csv(tmp_path / "a.csv", index=False)
+    assert rows_of(tmp_path / "a.csv", task="embed") == [{"text": text} for text in texts]
+    (tmp_path / "a.tsv").write_text('premise\thypothesis\n"Go," she said.\tShe spoke.\n"Unclosed\tx\n')
+    assert [row["premise"] for row in rows_of(tmp_path / "a.tsv")] == ['"Go," she said.', '"Unclosed']
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.jsonl"])
+def test_a_large_file_is_cut_into_slices_that_cover_it_once(tmp_path, name):
+    frame = pd.DataFrame({"id": map(str, range(2 * SLICE_ROWS + 5)), "premise": "é\r\nx", "hypothesis": "y"})
+    if "csv" in name:
+        frame.to_csv(tmp_path / name, index=False, encoding="utf-16", lineterminator="\r\n")
+    else:
+        frame.to_json(tmp_path / name, orient="records", lines=True)
+    assert rows_of(tmp_path / name) == frame.to_dict("records")
+
+
+def test_the_job_scores_resumes_and_audits_integer_labels(tmp_path, capsys):
+    names = ["entailment", "neutral", "contradiction"]
+    frame = pairs(12).to_pandas().assign(label=lambda rows: rows["label"].map(names.index))
+    frame.to_csv(source := tmp_path / "a.csv", index=False)
+    frame.to_parquet(tmp_path / "a.parquet")
+    flag = f"--label_names={','.join(names)}"
+    expected = scored(tmp_path / "a.parquet", tmp_path / "clean", flag)
+    for reused in (0, 12):
+        assert scored(source, tmp_path / "out", flag)["confidence"] == expected["confidence"]
+        assert manifest(tmp_path / "out")["rows"]["reused"] == reused
+    assert manifest(tmp_path / "out")["metrics"] == manifest(tmp_path / "clean")["metrics"]
+    capsys.readouterr()
+    assert evaluate.main([f"--input={source}", flag]) == 0
+    assert "on 12 labelled rows" in capsys.readouterr().out
+
+
+def test_a_broken_record_is_a_reject_with_its_line(tmp_path):
+    good = json.dumps({"premise": "A dog.", "hypothesis": "An animal."}).encode()
+    lines = [good, b"", good[:-5], b"[1]", good.replace(b"dog", b"\xff"), good.replace(b"dog", b"\\ud83d"), *[good] * 4]
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.jsonl").write_bytes(b"\n".join(lines))
+    (tmp_path / "in" / "b.csv").write_text('premise,hypothesis\n"a\nb",c\nd,e,f\ng,h\ni,j\nk,l,\n')
+    assert len(scored(tmp_path / "in", tmp_path / "out")) == 9
+    assert [reason.partition(" (")[2] for reason in rejected(tmp_path / "out")["reason"].to_pylist()] == [
+        f"line {number})" for number in (3, 4, 5, 6, 4)
+    ]
+
+
+def test_json_keys_may_come_late_and_values_keep_their_form(tmp_path):
+    early = {
+        "premise": "a",
+        "hypothesis": "b",
+        "day": "2024-01-02",
+        "n": 2**60 + 1,
+        "mixed": 1,
+        "meta": {"a": [1]},
+        "none": {},
+    }
+    late = early | {"n": 0.5, "mixed": "x", "meta": {"b": True}, "late": ["t"]}
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in [early] * SLICE_ROWS + [late]))
+    first, *_, last = rows_of(tmp_path / "a.jsonl")
+    assert first == early | {
+        "n": str(2**60 + 1),
+        "mixed": "1",
+        "meta": {"a": [1], "b": None},
+        "none": "{}",
+        "late": None,
+    }
+    assert last == late | {"n": "0.5", "meta": {"a": None, "b": True}, "none": "{}"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", as_csv().encode("cp1252"), "--encoding=cp1252"),
+        ("a.csv", b"premise:hypothesis\na:b\n", "--delimiter"),
+        ("a.csv", b'premise,hypothesis\na,b\n"c,d\ne,f\n', "line 3"),
+        ("a.csv.gz", gzip.compress(as_csv().encode())[:-9], "not a whole gzip"),
+        ("a.xlsx", b"PK\x03\x04", "spreadsheet"),
+        ("a.csv", b"PK\x03\x04", "spreadsheet"),
+        ("a.xml", b"<rows/>", "is a .xml file"),
+        ("a.json", json.dumps(ROWS[0], indent=1).encode(), "JSON Lines"),
+        ("a.json", json.dumps(ROWS * 9).encode(), "array of more than 1,000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, refused, monkeypatch, name, content, message):
+    monkeypatch.setattr(json_lines, "LONGEST_ARRAY", 1000)
+    (tmp_path / name).write_bytes(content)
+    assert message in refused(job(tmp_path / name, tmp_path / "out"))
+
+
+def test_the_flags_settle_a_doubt(tmp_path):
+    (tmp_path / "a.csv").write_bytes(as_csv(sep=":").encode("cp1252"))
+    table = scored(tmp_path / "a.csv", tmp_path / "out", "--delimiter=:", "--encoding=windows-1252")
+    assert table.select(list(ROWS[0])) == pa.Table.from_pylist(ROWS)
