@@ -1,5 +1,6 @@
 """`--task=classify` and `--task=embed`."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -42,12 +43,11 @@ def classify(bench: Bench) -> None:
             "strong": ({"nli_model": STRONG}, few),
         }
         for kind, (flags, rows) in list(runs.items())[: 1 if some else 3]:
-            scorer, results = model.load(task="classify", classes=classes, **flags), []
+            scorer = model.load(task="classify", classes=classes, **flags)
             scorer.score(texts[-2:] if kind == "strong" else texts[-20:] if flags else texts)
-            rate = len(rows) / seconds_of(
-                partial(lambda out, run, own: out.append(run(own)), results, scorer.annotate, rows)
-            )
-            right = results[0]["label"].to_numpy() == results[0]["predicted_label"].to_numpy()
+            started, result = time.perf_counter(), scorer.annotate(rows)
+            rate = len(rows) / (time.perf_counter() - started)
+            right = result["label"].to_numpy() == result["predicted_label"].to_numpy()
             accuracy = (
                 ""
                 if some

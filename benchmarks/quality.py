@@ -39,10 +39,8 @@ def embedded(bench: Bench) -> None:
             print(f"  {name}:", metrics.classification_lines(measures)[0])
         print(f"  re-paired at random: {_share(scorer.score(held_out['premise'], shuffled), 'neutral'):.1%} neutral")
         for name, pairs in probe().items():
-            print(
-                f"  {name}: {1 - _share(scorer.score(*zip(*pairs, strict=True)), 'entailment'):.1%} of {len(pairs)} not entailment",
-                flush=True,
-            )
+            entailed = _share(scorer.score(*zip(*pairs, strict=True)), "entailment")
+            print(f"  {name}: {1 - entailed:.1%} of {len(pairs)} not entailment", flush=True)
 
 
 def languages(bench: Bench) -> None:

@@ -98,7 +98,8 @@ def formats(bench: Bench) -> None:
     reading = seconds_of(lambda: sum(map(len, pieces))) * len(plan.slices) / len(some)
     scoring = plan.rows * seconds["Parquet"] / len(table)
     print(
-        f"1 GB, {plan.rows:,} rows in {len(plan.units)} units: planning {planning:.0f} s; projected, reading {reading:.0f} s and the job {scoring:.0f} s"
+        f"1 GB, {plan.rows:,} rows in {len(plan.units)} units: planning {planning:.0f} s; "
+        f"projected, reading {reading:.0f} s and the job {scoring:.0f} s"
     )
 
 

@@ -46,7 +46,8 @@ def cross_encoder(bench: Bench) -> None:
     for name, values in results.items():
         same = np.mean(values.argmax(axis=1) == results["sentence-transformers"].argmax(axis=1))
         print(
-            f"{name}: {rates[name]:.1f} pairs/s; accuracy {np.mean(values.argmax(axis=1) == labels):.1%}; {same:.1%} of labels as PyTorch's"
+            f"{name}: {rates[name]:.1f} pairs/s; accuracy {np.mean(values.argmax(axis=1) == labels):.1%}; "
+            f"{same:.1%} of labels as PyTorch's"
         )
     tokens = np.mean([len(ids) for ids in library.tokenizer(*sides)["input_ids"]])
     for precision, peak in {"float32": float32_peak(), "int8": int8_peak(len(bench.cores))}.items():
@@ -108,7 +109,8 @@ def cascade(bench: Bench) -> None:
         rows, measures = manifest["rows"]["scored"], manifest["metrics"]
         labels[name] = pq.read_table(bench.output)["predicted_label"].to_numpy()
         print(
-            f"{name}: accuracy {measures['accuracy']:.2%}, {np.mean(labels[name] == labels['strong model']):.1%} agreement, "
+            f"{name}: accuracy {measures['accuracy']:.2%}, "
+            f"{np.mean(labels[name] == labels['strong model']):.1%} agreement, "
             f"{measures['escalated'] / rows:.1%} escalated, {rows / usage.seconds:,.1f} pairs/s, "
             f"{usage.all_megabytes:,.0f} MB; {manifest['calibration']}",
             flush=True,

@@ -1,8 +1,9 @@
 """`--task=support`: its accuracy beside counting shared words, the fitting of its weights, and its speed."""
 
 import re
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -53,7 +54,7 @@ def support_speed(bench: Bench) -> None:
         model.load(task="support"),
         model.load(task="support", nli_model=HUB),
     )
-    trials = {
+    trials: dict[str, tuple[pa.Table, Callable]] = {
         "every chunk": (few, partial(_every_chunk, peer)),
         "hub model": (few, lambda rows: hub.score(rows["premise"], rows["hypothesis"])),
         "embedded": (table, lambda rows: embedded.score(rows["premise"], rows["hypothesis"])),
@@ -67,9 +68,8 @@ def support_speed(bench: Bench) -> None:
     text = " ".join(table["premise"].to_pylist()).split(" ")
     for length in (1000, 10_000):
         sources = [" ".join(text[at * length : (at + 1) * length]) for at in range(30)]
-        print(
-            f"{length:,} words: {seconds_of(partial(embedded.score, sources, table['hypothesis'][:30])) / 30 * 1000:.1f} ms a row"
-        )
+        took = seconds_of(partial(embedded.score, sources, table["hypothesis"][:30]))
+        print(f"{length:,} words: {took / 30 * 1000:.1f} ms a row")
 
 
 def support_peer(bench: Bench) -> None:
@@ -82,13 +82,14 @@ def support_peer(bench: Bench) -> None:
         print(f"{name}: ROC AUC {metrics.roc_auc(np.array(scores), _labels(rows)):.3f} on {len(rows)} rows")
 
 
-def _every_chunk(peer: object, rows: pa.Table) -> list[float]:
-    pairs, firsts = [], []
+def _every_chunk(peer: Any, rows: pa.Table) -> list[float]:
+    pairs: list[tuple[str, str]] = []
+    firsts = []
     for source, claim in zip(rows["premise"].to_pylist(), rows["hypothesis"].to_pylist(), strict=True):
         firsts.append(len(pairs))
         text = source.split()
         pairs += [(" ".join(text[at : at + _CHUNK_WORDS]), claim) for at in range(0, len(text), _CHUNK_WORDS)]
-    return np.maximum.reduceat(peer.predict(pairs, batch_size=4, apply_softmax=True)[:, 0], firsts).tolist()  # type: ignore[attr-defined]
+    return np.maximum.reduceat(peer.predict(pairs, batch_size=4, apply_softmax=True)[:, 0], firsts).tolist()
 
 
 def _validate(tables: list[pa.Table], flags: dict[str, str]) -> None:
@@ -123,7 +124,7 @@ def _fit(sets: list[Claims]) -> np.ndarray:
         losses = [loss(own, np.append(x[:slopes], intercept)) for own, intercept in zip(sets, x[slopes:], strict=True)]
         return float(np.mean(losses) + _RIDGE * x[:slopes] @ x[:slopes])
 
-    found = minimize(apart, np.full(slopes + len(sets), 0.1)).x[:slopes]
+    found = minimize(apart, np.append(0.1, np.zeros(slopes - 1 + len(sets)))).x[:slopes]
     scale, intercept = minimize(lambda x: sum(loss(own, np.append(x[0] * found, x[1])) for own in sets), [1, 0]).x
     return np.append(scale * found, intercept)
 

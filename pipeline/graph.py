@@ -25,7 +25,7 @@ from pipeline.output.claim import Run
 from pipeline.output.commit import commit
 from pipeline.output.folder import LOADS, PROGRESS
 from pipeline.output.parts import write_part
-from pipeline.output.reuse import reuse_part
+from pipeline.output.reuse import receipt_since_planning, reuse_part
 from pipeline.scoring import Pace, score_pieces
 from pipeline.shared_scorer import SharedScorer, count, count_rows
 from pipeline.start import start_once
@@ -93,7 +93,10 @@ class ProcessUnit(beam.DoFn):
         plan, reader = run.plan, self._readers[threading.get_ident()]
         pending = []
         for item in plan.units[number]:
-            if item.part in plan.finished and (summary := reuse_part(run, item, reader)):
+            receipt = plan.finished.get(item.part)
+            if receipt is None and self._runner_retries:
+                receipt = receipt_since_planning(run, item.part)
+            if receipt is not None and (summary := reuse_part(run, item, receipt, reader)):
                 count("rows_reused", item.rows)
                 yield summary
             elif item.path in plan.sources:
@@ -126,7 +129,8 @@ class ProcessUnit(beam.DoFn):
 def plan_units(job: Job, launch: str) -> Iterator[tuple[str, int]]:
     with _as_job_error():
         run = start_once(job, launch)
-    yield from _share(0, run, 1)
+    if run:
+        yield from _share(0, run, 1)
 
 
 def _share(index: int, run: Run, shares: int) -> Iterator[tuple[str, int]]:

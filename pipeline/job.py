@@ -45,6 +45,11 @@ class Request:
     def __post_init__(self) -> None:
         parse_declared(self)
 
+    @property
+    def deletes(self) -> bool:
+        """Whether parts that no longer belong are deleted, and not set aside."""
+        return self.overwrite and not self.append
+
 
 @dataclass(frozen=True)
 class Job:

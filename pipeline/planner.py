@@ -1,6 +1,7 @@
 """Makes a job's plan from its input and its output folder, changing neither."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -56,6 +57,7 @@ def make_plan(job: Job) -> Plan:
         job, [*sources, *(each for own in stand_ins.values() for each in own)], is_known_to_fit
     )
     plan = Plan(record, list(map(Input, retyped, digests)), schema, started, reading, kept)
+    plan = replace(plan, columnless=sorted(present - plan.sources.keys()))
     parts, in_use = {item.part for item in plan.slices}, present | {item.path for item in kept}
     finished = {
         part: name
@@ -72,8 +74,7 @@ def make_plan(job: Job) -> Plan:
         aside_before=history.aside_before - parts,
         finished=finished,
         restamp=frozenset(part for part, name in finished.items() if not _is_stamped(part, name, listing)),
-        columnless=sorted(present - plan.sources.keys()),
-        warnings=[*changed_types(sources, schema), *_left_out(job, history, departed, wanted, parts, others)],
+        warnings=[*changed_types(sources, schema), *_left_out(job, history, others, wanted, plan)],
         folder_state=listing.state,
     )
 
@@ -157,25 +158,31 @@ def _is_stamped(part: str, name: str, listing: Listing) -> bool:
     return isinstance(receipt, Receipt) and is_in_place and receipt.is_stamped_for(files)
 
 
-def _left_out(
-    job: Job, history: History, departed: list[Slice], wanted: list[Slice], parts: set[str], known: list[Slice]
-) -> list[str]:
-    """Warnings about results that this run takes out of view."""
-    warnings = []
+def _left_out(job: Job, history: History, others: list[Slice], wanted: list[Slice], plan: Plan) -> list[str]:
+    """Warnings about results of departed files that the folder will not hold. `others` are not of the input."""
+    parts, warnings = {item.part for item in plan.slices}, []
+    fate = "deleted" if job.request.deletes else "set aside"
     if lost := [item for item in wanted if item.part not in parts]:
         warnings.append(lost_warning(sum(item.rows for item in lost), lost[0].path))
-    leaving = [
-        item
-        for item in history.to_keep(departed)
-        if item.part not in history.aside_before and item.part in history.listing.parts
-    ]
-    if leaving and not job.request.append:
-        fate = "deleted" if job.request.overwrite else "set aside; run with --append to bring them back and keep them"
+    rows = Counter[str]()
+    for item in wanted:
+        rows[item.path] += item.rows
+    if partial := [item for item in wanted if rows[item.path] < item.file_rows]:
+        first = partial[0]
+        warnings.append(
+            f"Only {rows[first.path]:,} of the {first.file_rows:,} rows of {first.path} are here, "
+            "and it has left the input."
+        )
+
+    present = {*plan.sources, *plan.columnless, *rows}
+    in_view = history.listing.parts - history.aside_before
+    if leaving := history.to_keep([item for item in others if item.path not in present and item.part in in_view]):
+        remedy = "; run with --append to bring them back and keep them" * (not job.request.overwrite)
+        cause = ", because other settings made them" if job.request.append else remedy
         warnings.append(
             f"{sum(item.rows for item in leaving):,} rows of files that are no longer in the input, "
-            f"such as {leaving[0].path}, were {fate}."
+            f"such as {leaving[0].path}, were {fate}{cause}."
         )
-    if orphans := history.listing.parts - parts - history.aside_before - {item.part for item in known}:
-        fate = "deleted" if job.request.overwrite else f"moved to {ASIDE}"
+    if orphans := in_view - parts - {item.part for item in others}:
         warnings.append(f"{len(orphans):,} parts of which no record is left were {fate}.")
     return warnings

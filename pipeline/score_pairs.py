@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
+from functools import cache
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.utils.windowed_value import WindowedValue
 
-from model.data.columns import kept_columns
+from model.data.columns import Role, kept_columns
 from model.data.formats.base import SLICE_ROWS
 from model.errors import InputError
 from model.scoring.scorer import Outcome
@@ -39,10 +41,10 @@ class ScorePairs(beam.PTransform):
                 "find the threshold with `pairscore evaluate --escalate_to`, and give it as escalate_below"
             )
 
-    def expand(self, elements: beam.PCollection) -> beam.PCollection | tuple[beam.PCollection, beam.PCollection]:
+    # Not annotated with its result, which Beam would warn that it cannot use as a type hint.
+    def expand(self, elements: beam.PCollection):  # type: ignore[no-untyped-def]
         spec = ScorerSpec.resolve(self._settings, runner_precision(type(elements.pipeline.runner).__name__))
-        batches = elements | "Batch" >> beam.BatchElements(SLICE_ROWS, SLICE_ROWS, element_size_fn=_share_of_batch)
-        marked = batches | "Score" >> beam.ParDo(_Score(spec, self._with_rejected)).with_output_types(Any)
+        marked = elements | "Score" >> beam.ParDo(_Score(spec, self._with_rejected)).with_output_types(Any)
         scored = marked | "Scored" >> beam.FlatMap(_marked_as, True)
         return (scored, marked | "Rejected" >> beam.FlatMap(_marked_as, False)) if self._with_rejected else scored
 
@@ -58,13 +60,26 @@ class _Score(beam.DoFn):
     def setup(self) -> None:
         self._scorer = self._shared.acquire(self._spec)
 
-    def process(self, batch: list[Any]) -> Iterator[tuple[bool, Any]]:
+    def start_bundle(self) -> None:
+        self._waiting: list[WindowedValue] = []
+
+    def process(
+        self, element: Any, timestamp: Any = beam.DoFn.TimestampParam, window: Any = beam.DoFn.WindowParam
+    ) -> Iterator[Any]:
         self._shared.count_loads()
-        for whole in (pa.table(element) for element in batch if not _is_row(element)):
-            for start in range(0, max(len(whole), 1), SLICE_ROWS):
-                yield from self._table(whole.slice(start, SLICE_ROWS))
-        if rows := list(filter(_is_row, batch)):
-            yield from self._rows(rows)
+        if _is_row(element):
+            self._waiting.append(WindowedValue(element, timestamp, [window]))
+            yield from self.finish_bundle() if len(self._waiting) == SLICE_ROWS else []
+            return
+        whole = pa.table(element)
+        for start in range(0, max(len(whole), 1), SLICE_ROWS):
+            yield from self._table(whole.slice(start, SLICE_ROWS))
+
+    def finish_bundle(self) -> Iterator[Any]:
+        """Rows wait to be scored together, and each keeps its own time and window."""
+        waiting, self._waiting = self._waiting, []
+        if waiting:
+            yield from map(WindowedValue.with_value, waiting, self._rows([each.value for each in waiting]))
 
     def _table(self, table: pa.Table) -> Iterator[tuple[bool, pa.Table]]:
         choice = self._spec.settings.columns
@@ -80,13 +95,21 @@ class _Score(beam.DoFn):
     def _rows(self, rows: list[Any]) -> Iterator[tuple[bool, Any]]:
         """Only the texts pass through Arrow, so other values stay the objects that they were."""
         records = [row if isinstance(row, dict) else row._asdict() for row in rows]
-        names, choice = list(dict.fromkeys(name for record in records for name in record)), self._spec.settings.columns
-        texts = [[record.get(name) for record in records] for name in choice.text_columns(names, "a row")]
-        kept = set(self._kept(names))
+        choice, kept = self._spec.settings.columns, cache(lambda names: set(self._kept(list(names))))
+        columns = cache(
+            lambda names: choice.text_columns(names, "") if choice.is_met_by(names) else [None] * len(choice.roles)
+        )
+        texts = zip(
+            *(
+                [_text(record.get(name), role) for name, role in zip(columns(tuple(record)), choice.roles, strict=True)]
+                for record in records
+            ),
+            strict=True,
+        )
         outcome = self._outcome([role.column_of(values) for role, values in zip(choice.roles, texts, strict=True)])
         scores = iter(outcome.scores.rename_columns(self._added).to_pylist())
         for row, record, reason in zip(rows, records, outcome.reasons, strict=True):
-            result = {name: record[name] for name in record if name in kept} | (
+            result = {name: record[name] for name in record if name in kept(tuple(record))} | (
                 {self._reason: reason} if reason else next(scores)
             )
             yield not reason, result if isinstance(row, dict) else beam.Row(**result)
@@ -106,12 +129,16 @@ class _Score(beam.DoFn):
 def _is_row(element: Any) -> bool:
     """A dict of lists is a table, unless it has a plain value too."""
     if isinstance(element, dict):
-        return any(value is None or isinstance(value, str | bytes) for value in element.values())
+        return any(not isinstance(value, Sized) or isinstance(value, str | bytes) for value in element.values())
     return hasattr(element, "_asdict")
 
 
-def _share_of_batch(element: Any) -> int:
-    return 1 if _is_row(element) else SLICE_ROWS
+def _text(value: Any, role: Role) -> Any:
+    """Whatever is not text counts as missing, and costs only its own row."""
+    if role.may_be_list and isinstance(value, list | tuple):
+        return [_text(passage, role._replace(may_be_list=False)) for passage in value]
+    content = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+    return ([content] if role.may_be_list else content) if isinstance(content, bytes) else None
 
 
 def _marked_as(marked: Any, wanted: bool) -> Iterator[Any]:

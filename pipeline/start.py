@@ -4,8 +4,10 @@ import uuid
 
 from pipeline.job import Job, fingerprint
 from pipeline.output.claim import Run, claim, owner
-from pipeline.output.folder import SUCCESS, Folder
+from pipeline.output.folder import PLANS, SUCCESS, Folder
+from pipeline.output.history import read_stored
 from pipeline.output.plan import Plan
+from pipeline.output.stored import plan_from_json
 from pipeline.planner import calibrated, make_plan
 
 
@@ -17,18 +19,20 @@ def start(job: Job, plan: Plan, run_id: str | None = None) -> Run:
     return claim(job, plan, run_id or uuid.uuid4().hex)
 
 
-def start_once(job: Job, launch: str) -> Run:
-    """For a step that a runner may execute twice, one after the other or at once. Both get the same run."""
+def start_once(job: Job, launch: str) -> Run | None:
+    """For a step that a runner may execute twice, and that a staged template executes at every launch.
+
+    Until the commit, all executions get the same run. After it, there is one only if there is new work.
+    """
     folder, prefix = Folder(job.output), launch[:16]
-    plan = make_plan(job)
-    if (current := owner(folder) or "").startswith(prefix):
-        run = Run(job, current)
-        if folder.stat(SUCCESS):
-            # A staged template is launched many times, and each has new work or none.
-            if plan.input_fingerprint == run.plan.input_fingerprint and plan.reused_rows == plan.rows:
-                return run
-        elif set(_files(run.plan)) <= set(_files(plan)):
-            return claim(job, run.plan, current) if folder.list().litter(current) else run
+    plan, current = make_plan(job), owner(folder) or ""
+    earlier = read_stored(folder, f"{PLANS}/{current}", plan_from_json) if current.startswith(prefix) else None
+    if earlier and folder.stat(SUCCESS):
+        if plan.input_fingerprint == earlier.input_fingerprint and plan.reused_rows == plan.rows and not plan.restamp:
+            return None
+    elif earlier and set(_files(earlier)) <= set(_files(plan)):
+        # With nothing written yet, the last execution may have died before it had finished claiming.
+        return claim(job, earlier, current) if plan.finished.keys() == earlier.finished.keys() else Run(job, current)
     return start(job, plan, prefix + fingerprint(plan.input_fingerprint, plan.folder_state)[:16])
 
 

@@ -1,5 +1,6 @@
-"""Folders in which a log, and not the listing, says which files hold the rows. Delta is read, and the rest refused."""
+"""Folders in which a log, and not the listing, says which files hold the rows. Two are read, and the rest refused."""
 
+import json
 import re
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from model.storage import FileInfo
 
 Partitions = dict[str, str | None]
 
-_DELTA = "a Delta table"
+_DELTA, _SPARK_SINK = "a Delta table", "a Spark streaming sink"
 # The folder that gives each away, and a file in it.
 _MARKERS = {
     _DELTA: ("_delta_log", r".+"),
@@ -24,7 +25,7 @@ _MARKERS = {
     "a Hudi table": (".hoodie", r".+"),
     "a Paimon table": ("snapshot", r"snapshot-\d+"),
     "a Lance data set": ("_versions", r"\d+\.manifest"),
-    "a Spark streaming sink": ("_spark_metadata", r"\d+(\.compact)?"),
+    _SPARK_SINK: ("_spark_metadata", r"\d+(\.compact)?"),
 }
 _PATTERNS = {kind: re.compile(rf"(.*)/{re.escape(folder)}/(?:{file})") for kind, (folder, file) in _MARKERS.items()}
 _FILES_LOOKED_AT = 200
@@ -42,7 +43,15 @@ class Tables:
         tables = self._around(folder) | _tables_among(nearby) if files else {}
         live: dict[FileInfo, Partitions] = {file: {} for file in files}
         for root, kind in tables.items():
-            inside = [file for file in live if file.path.startswith(f"{root}/")]
+            inside = {file for file in live if file.path.startswith(f"{root}/")}
+            if inside and kind == _SPARK_SINK:
+                committed = _sink_files(root)
+                live = {
+                    file: own
+                    for file, own in live.items()
+                    if file not in inside or file.path.rpartition("/")[2] in committed
+                }
+                continue
             if inside and kind != _DELTA:
                 raise InputError(f"{root} is {kind}, whose files also hold deleted and replaced rows; {_EXPORT}")
             for file in inside:
@@ -70,6 +79,17 @@ def _tables_among(files: list[FileInfo]) -> dict[str, str]:
         for file in files
         if f"/{_MARKERS[kind][0]}/" in file.path and (match := pattern.fullmatch(file.path))
     }
+
+
+def _sink_files(root: str) -> set[str]:
+    """By name, which is unique, since the log has the paths that they had when they were written."""
+    logs = [
+        file.path
+        for file in storage.at(root).walk(f"{root}/_spark_metadata")
+        if _PATTERNS[_SPARK_SINK].fullmatch(file.path)
+    ]
+    lines = (line for log in storage.in_parallel(storage.read, logs) for line in log.splitlines()[1:])
+    return {unquote(json.loads(line)["path"].rpartition("/")[2]) for line in lines}
 
 
 def _delta_files(root: str) -> dict[str, Partitions]:

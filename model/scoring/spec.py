@@ -62,7 +62,11 @@ class ScorerSpec:
         if settings.nli_model:
             first = pin_cross_encoder(settings.nli_model, "--nli_model", settings.nli_classes)
         if settings.escalate_to:
-            unclaimed = () if first and first.is_named_by_user else settings.nli_classes
+            unclaimed = (
+                ()
+                if first and first.is_named_by_user and settings.escalate_to != settings.nli_model
+                else settings.nli_classes
+            )
             strong = pin_cross_encoder(settings.escalate_to, "--escalate_to", settings.escalate_classes or unclaimed)
         if settings.encoder_model and kind.uses_encoder(settings):
             encoder = pin_encoder(settings.encoder_model, "--encoder_model")

@@ -17,6 +17,9 @@ def runner_precision(runner: str) -> str | None:
 def continuing(settings: Settings, earlier: dict[str, Any], runner: str, overwrite: bool) -> ScorerSpec:
     """`earlier` is what the folder recorded, if anything."""
     name = None if settings.model or overwrite else earlier_embedded(earlier.get("model"))
+    if earlier.get("escalate_to") and "hub_precision" not in earlier and not settings.escalate_classes:
+        # Format 1 gave --nli_classes to both cross-encoders.
+        settings = replace(settings, escalate_classes=settings.nli_classes)
     spec = ScorerSpec.resolve(replace(settings, model=name) if name else settings, runner_precision(runner))
     if name and spec.recorded()["model"]:
         print(
@@ -30,6 +33,6 @@ def continuing(settings: Settings, earlier: dict[str, Any], runner: str, overwri
     if spec.hub_models and all(earlier.get(flag) == now[flag] for flag in spec.hub_models):
         # Format 1 records none, and ran hub models in float32 whatever --precision said.
         begun = earlier.get("hub_precision")
-        if not settings.precision or not (begun or overwrite):
+        if not settings.precision or not (begun or (overwrite and settings.precision == "int8")):
             spec = replace(spec, hub_precision=begun)
     return spec

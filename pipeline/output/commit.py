@@ -100,8 +100,8 @@ def _check_parts(run: Run, slices: list[Slice], listing: Listing) -> dict[str, R
 def _clear(run: Run, listing: Listing, receipts: dict[str, Receipt]) -> None:
     """Sets aside the parts that do not belong. They take the place of any that were there before."""
     others = listing.parts - receipts.keys()
-    leaving = set() if run.job.request.overwrite else others - run.plan.aside_before
-    gone = others - leaving if leaving or run.job.request.overwrite else set()
+    leaving = set() if run.job.request.deletes else others - run.plan.aside_before
+    gone = others - leaving if leaving or run.job.request.deletes else set()
     run.folder.delete(*listing.names_of(gone))
     run.folder.move({name: aside(name) for part in others - gone for name in files_of(part) if name in listing.files})
     outdated = [

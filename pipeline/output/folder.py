@@ -143,8 +143,8 @@ class Folder:
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
 
-    def list(self, below: str = "") -> Listing:
-        files = storage.at(self.root).walk(self.path(below).rstrip("/"))
+    def list(self, below: str = "", first_step: str = "*") -> Listing:
+        files = storage.at(self.root).walk(self.path(below).rstrip("/"), first_step)
         return Listing({file.path[len(self.root) + 1 :]: file for file in files})
 
     def stat(self, name: str) -> FileInfo | None:

@@ -21,7 +21,7 @@ from pipeline.input.schemas import conform
 from pipeline.input.slices import Slice
 from pipeline.job import Job
 from pipeline.output.claim import Run
-from pipeline.output.folder import Listing, Receipt, files_of, parse_receipt
+from pipeline.output.folder import RECEIPTS, Listing, Receipt, files_of, parse_receipt
 from pipeline.output.history import read_stored
 from pipeline.output.parts import write_part, write_receipt
 from pipeline.output.stored import receipt_from_json
@@ -33,10 +33,9 @@ class _DamagedError(Exception):
     pass
 
 
-def reuse_part(run: Run, item: Slice, reader: SourceReader) -> Summary | None:
-    """None if the part turns out to be damaged."""
-    plan, name = run.plan, run.plan.finished[item.part]
-    receipt = parse_receipt(name)
+def reuse_part(run: Run, item: Slice, name: str, reader: SourceReader) -> Summary | None:
+    """`name` is its receipt's, or empty. None if the part turns out to be damaged."""
+    plan, receipt = run.plan, parse_receipt(name)
     stored = read_stored(run.folder, name, receipt_from_json) if isinstance(receipt, Receipt) else None
     summary = stored[1] if stored and isinstance(receipt, Receipt) and receipt.audit == plan.audit_fingerprint else None
     has_schema = receipt is not None and receipt.schema == plan.schema_fingerprint
@@ -56,6 +55,14 @@ def reuse_part(run: Run, item: Slice, reader: SourceReader) -> Summary | None:
     with run.publishing(item.part):
         write_receipt(run, item, summary)
     return replace(summary, reused=item.rows)
+
+
+def receipt_since_planning(run: Run, part: str) -> str | None:
+    """Where an earlier attempt under the same plan has finished the part."""
+    if not (files := list(filter(None, map(run.folder.stat, files_of(part))))):
+        return None
+    receipts = run.folder.list(RECEIPTS, f"{part}.*").receipts.get(part, [])
+    return next((each.name for each in receipts if isinstance(each, Receipt) and each.is_stamped_for(files)), None)
 
 
 def read_part(run: Run, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:

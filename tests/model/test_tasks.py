@@ -101,6 +101,14 @@ def test_evidence_is_found_anywhere_and_given_as_offsets(support):
         ("Dr. Li paid $3.50 in the U.S. today [1]. It rose.", ["Dr. Li paid $3.50 in the U.S. today [1].", "It rose."]),
         ("Hello! Key points:\n1. Cats purr\n2) Dogs bark\nHope this helps!", ["Cats purr", "Dogs bark"]),
         ("```\nx = 1\n```\nNo cats fly.", ["No cats fly."]),
+        (
+            "It is 2*3.\n```x```\nThanks to it we grew.\nSources:\n1. A Guide",
+            ["It is 2*3.", "```x```", "Thanks to it we grew."],
+        ),
+        (
+            "Hi Sam! Feel free to return it in 9 days. If you have any questions, let me know.",
+            ["Feel free to return it in 9 days."],
+        ),
         ("Do you like films?", ["Do you like films?"]),
         ("猫会叫。狗会跑。", ["猫会叫。", "狗会跑。"]),
     ],

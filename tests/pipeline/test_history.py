@@ -104,8 +104,10 @@ def test_the_plan_step_may_run_again_at_any_time(days, output):
     units = list(graph.plan_units(asked, "a" * 32))
     ((run_id, summary),) = graph.ProcessUnit(asked, runner_retries=True).process(units[0])
     assert list(graph.plan_units(asked, "a" * 32)) == units
+    ((_, again),) = graph.ProcessUnit(asked, runner_retries=True).process(units[0])
+    assert (summary.reused, again.reused) == (0, 5)
     commit(graph.Run(asked, run_id), summary)
-    assert list(graph.plan_units(asked, "a" * 32)) == units
+    assert list(graph.plan_units(asked, "a" * 32)) == []
     assert len(committed(output)) == 5
 
 
@@ -137,6 +139,22 @@ def test_a_damaged_part_of_a_departed_file_is_reported(days, output):
     part.write_bytes(part.read_bytes()[:-1] + b"x")
     assert days_in(scored(days[1], output, "--append")) == [1]
     assert "5 rows of files that are no longer in the input" in manifest(output)["warnings"][0]
+
+
+def test_results_that_append_cannot_keep_are_set_aside_and_reported(days, output):
+    scored(days[0], output)
+    assert days_in(scored(days[1], output, "--append", "--overwrite", "--embeddings=none")) == [1]
+    assert "5 rows" in (warning := manifest(output)["warnings"][0])
+    assert "other settings" in warning
+    assert days_in(scored(days[1], output, "--append", "--overwrite")) == [0, 1]
+
+
+def test_a_file_that_left_unfinished_is_reported(days, output):
+    save(pairs(8200, 100).drop_columns("label"), days[0] / "a.parquet")
+    asked = flags.parse(arguments(days[0], output, "--embeddings=none"))[0]
+    list(graph.ProcessUnit(asked, runner_retries=True).process((start(asked, make_plan(asked)).id, 0)))
+    assert len(scored(days[1], output, "--append", "--embeddings=none")) == 4105
+    assert "Only 4,100 of the 8,200 rows" in manifest(output)["warnings"][0]
 
 
 def test_a_failed_respelling_leaves_one_schema(days, output, refused):

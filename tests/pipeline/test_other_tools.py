@@ -37,7 +37,7 @@ from tests.support.jobs import (
 
 FAULTS = SHARED / "parquet" / "faults"
 SPARK = """
-import datetime, sys
+import glob, shutil
 from pyspark.sql import SparkSession
 from pipeline import run
 builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
@@ -49,6 +49,11 @@ before, after = spark.read.parquet("in"), spark.read.parquet("out")
 assert after.select(before.columns).dtypes == before.dtypes
 assert after.select(before.columns).collect() == before.collect()
 assert len(after.first().premise_embedding) == 256 and after.first().predicted_label
+
+stream = spark.readStream.schema(before.schema).parquet("in").writeStream.option("checkpointLocation", "marks")
+stream.trigger(availableNow=True).start("sink", "parquet").awaitTermination()
+shutil.copy(glob.glob("sink/part-*")[0], "sink/part-of-a-failed-task.parquet")
+assert run.main(["--input=sink", "--output=streamed"]) == 0 and spark.read.parquet("streamed").count() == 1
 """
 
 

@@ -55,3 +55,20 @@ def test_rows_come_back_as_their_own_kind_without_a_warning(caplog, kind):
         found |= "Pick" >> beam.Map(lambda row: (row["id"], "premise" in row, row["predicted_label"]))
         assert_that(found, equal_to([(at, False, label) for at, label in enumerate(labels)]))
     assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []
+
+
+def test_elements_keep_their_times_and_an_odd_row_costs_only_itself():
+    odd = [
+        {"premise": 3, "hypothesis": "x"},
+        {"premise": "x"},
+        {"sentence1": "A dog.", "sentence2": "A pet."},
+        pairs(2),
+    ]
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        timed = (
+            pipeline
+            | beam.Create(enumerate(odd))
+            | beam.MapTuple(lambda at, value: beam.window.TimestampedValue(value, at))
+        )
+        times = timed | ScorePairs() | "Times" >> beam.Map(lambda _, time=beam.DoFn.TimestampParam: int(time))
+        assert_that(times, equal_to([2, 3]))

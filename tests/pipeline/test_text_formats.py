@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+from itertools import pairwise
 
 import pandas as pd
 import pyarrow as pa
@@ -30,9 +31,7 @@ def rows_of(path, **flags):
     (source,) = surveyed(find_files([str(path)]), Settings(**flags).hints)
     reader, cuts = SourceReader(), source.layout.cuts
     # Backwards, so that every slice has to be found by its position.
-    slices = [
-        list(reader.read(source, *ends, source.schema.names)) for ends in list(zip(cuts, cuts[1:], strict=False))[::-1]
-    ]
+    slices = [list(reader.read(source, *ends, source.schema.names)) for ends in list(pairwise(cuts))[::-1]]
     reader.close()
     return [row for tables in slices[::-1] for table, _ in tables for row in table.to_pylist()]
 
@@ -50,6 +49,8 @@ def as_csv(**options):
         ("a.tsv.gz", gzip.compress(as_csv(sep="\t").encode())),
         ("a.csv", as_csv(quoting=csv.QUOTE_ALL, sep="|").encode()),
         ("a.csv", f"Export of May\n,,,\n\n{as_csv()}\n,,,\n".encode()),
+        ("a.tsv", ('"Best" pairs, May\n' + as_csv(sep="\t")).encode()),
+        ("a.csv", as_csv(quoting=csv.QUOTE_ALL).replace('","', '", "').encode()),
         ("a.csv", ("sep=;\n" + as_csv(sep=";")).encode()),
         ("a.csv", FRAME.assign(**{"": ""}).to_csv(index=False).encode()),
         ("a.jsonl", FRAME.to_json(orient="records", lines=True).encode()),
@@ -80,6 +81,8 @@ def test_one_column_and_unquoted_tabs(tmp_path):
     assert rows_of(tmp_path / "a.csv", task="embed") == [{"text": text} for text in texts]
     (tmp_path / "a.tsv").write_text('premise\thypothesis\n"Go," she said.\tShe spoke.\n"Unclosed\tx\n')
     assert [row["premise"] for row in rows_of(tmp_path / "a.tsv")] == ['"Go," she said.', '"Unclosed']
+    (tmp_path / "a.tsv").write_text("premise\thypothesis\n" + f"{'a' * 99}\tb\n" * 3000 + '"Go," she said.\tx\n')
+    assert rows_of(tmp_path / "a.tsv")[-1]["premise"] == '"Go," she said.'
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.jsonl"])
@@ -117,6 +120,20 @@ def test_a_broken_record_is_a_reject_with_its_line(tmp_path):
     assert len(scored(tmp_path / "in", tmp_path / "out")) == 9
     assert [reason.partition(" (")[2] for reason in rejected(tmp_path / "out")["reason"].to_pylist()] == [
         f"line {number})" for number in (3, 4, 5, 6, 4)
+    ]
+
+
+def test_an_odd_json_text_costs_only_its_row(tmp_path):
+    contexts = [["One.", "Two."], "Three.", ["a", 3], float("nan"), [], ["Four."]]
+    rows = [{"contexts": own, "answer": {} if own == ["Four."] else "Two."} for own in contexts]
+    (source := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    table = scored(source, tmp_path / "out", "--task=support", "--max_rejected_fraction=1")
+    assert table["contexts"].to_pylist() == [["One.", "Two."], ["Three."]]
+    assert rejected(tmp_path / "out")["reason"].to_pylist() == [
+        "contexts is not text (line 3)",
+        "premise is null",
+        "premise is an empty list",
+        "answer is not text (line 6)",
     ]
 
 

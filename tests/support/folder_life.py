@@ -1,4 +1,4 @@
-"""The life of an output folder, on the real planner, workers and commit, beside a model of which rows it should hold."""
+"""The life of an output folder, on the real planner, workers and commit, beside a model of the rows it should hold."""
 
 import errno
 import itertools

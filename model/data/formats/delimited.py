@@ -4,11 +4,11 @@ The rows come from the standard library's reader, because it alone can say where
 """
 
 import csv
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -24,14 +24,34 @@ _LONGEST_CELL = 1 << 27
 csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
 
 
+class _QuotingError(InputError):
+    pass
+
+
 def survey(file: FileInfo, hints: Hints) -> Layout:
     encoding = hints.encoding or find_encoding(file)
     with open_text(file, encoding) as stream:
-        if not (head := "".join(stream.readlines(HEAD_BYTES))).strip():
-            return Layout(pa.schema([]), [0])
-        dialect = {"encoding": encoding, **_find_dialect(head, hints.delimiter)}
-        stream.seek(0)
+        lines = stream.readlines(HEAD_BYTES)
+    title = _title_lines(lines, hints)
+    if not (head := "".join(lines[title:])).strip():
+        return Layout(pa.schema([]), [0])
+    dialect = {"encoding": encoding, **_find_dialect(head, hints.delimiter)}
+    try:
+        return _survey(file, hints, dialect, title)
+    except _QuotingError:
+        if dialect["delimiter"] != "\t" or '"' in head:
+            raise
+        return _survey(file, hints, dialect | {"quoted": False}, title)
+
+
+def _survey(file: FileInfo, hints: Hints, dialect: dict[str, Any], title: int) -> Layout:
+    with open_text(file, dialect["encoding"]) as stream:
+        for _ in range(title):
+            stream.readline()
         header, line = _header(file, stream, dialect, hints)
+        line += title
+        if len(header) > 1 and all(name.startswith(" ") for name in header[1:]):
+            dialect, header = dialect | {"spaced": True}, [name.strip(' "') for name in header]
         unnamed = {at for at, name in enumerate(header) if not name.strip()}
         width = max(set(range(len(header))) - unnamed) + 1
 
@@ -83,24 +103,35 @@ def _find_dialect(head: str, delimiter: str | None) -> dict[str, Any]:
 def _reader(stream: IO[str], dialect: dict[str, Any]) -> Any:
     quoting: Any = csv.QUOTE_MINIMAL if dialect["quoted"] else csv.QUOTE_NONE
     # By readline, because iterating over a stream disables its `tell`.
-    return csv.reader(iter(stream.readline, ""), delimiter=dialect["delimiter"], quoting=quoting, strict=True)
+    return csv.reader(
+        iter(stream.readline, ""),
+        delimiter=dialect["delimiter"],
+        quoting=quoting,
+        skipinitialspace=dialect.get("spaced", False),
+        strict=True,
+    )
+
+
+def _title_lines(lines: list[str], hints: Hints) -> int:
+    """How many come before the first that names the task's columns."""
+    marks = f'[{re.escape(hints.delimiter or "")}",;\t|]'
+    return next(
+        (at for at, line in enumerate(lines[:_MOST_TITLE_ROWS]) if hints.columns.is_met_by(re.split(marks, line))), 0
+    )
 
 
 def _header(file: FileInfo, stream: IO[str], dialect: dict[str, Any], hints: Hints) -> tuple[list[str], int]:
-    """The first row that names the task's columns, and its line. Any before it are a title."""
-    reader, seen = _reader(stream, dialect), []
+    """With the number of lines up to its end."""
+    reader = _reader(stream, dialect)
     with _explained(file, lambda: reader.line_num):
-        for cells in islice(filter(any, reader), _MOST_TITLE_ROWS):
-            if hints.columns.is_met_by(cells):
-                return cells, reader.line_num
-            seen.append([cell[:40] for cell in cells])
+        cells: list[str] = next(filter(any, reader), [])
     try:
-        hints.columns.text_columns(max(seen, key=len, default=[]), file.path)
+        hints.columns.text_columns([cell.strip(' "')[:200] for cell in cells], file.path)
     except InputError as error:
         raise InputError(
             f"{error}. The file needs a header row; it was split at {dialect['delimiter']!r}, which --delimiter changes"
         ) from None
-    raise InputError(f"{file.path} has no header row; add one that names its columns")
+    return cells, reader.line_num
 
 
 def _records(
@@ -110,19 +141,20 @@ def _records(
     with _explained(file, lambda: first):
         for cells in reader:
             # With one column, an empty cell is a row without a text, which is to be rejected and not passed over.
-            if (size := sum(map(len, cells))) or len(cells) == most == 1:
+            content = "".join(cells)
+            if len(cells) == most == 1 or (content.strip() if len(cells) == 1 else content):
                 fits = least <= len(cells) and not any(cells[most:])
                 fault = "" if fits else f"the row has another number of cells than the header (line {first})"
-                yield Record(cells, size, line + reader.line_num, fault)
+                yield Record(cells, len(content), line + reader.line_num, fault)
             first = line + reader.line_num + 1
 
 
 @contextmanager
-def _explained(file: FileInfo, line: Any) -> Iterator[None]:
+def _explained(file: FileInfo, line: Callable[[], int]) -> Iterator[None]:
     try:
         yield
     except csv.Error as error:
-        raise InputError(
+        raise _QuotingError(
             f"{file.path} has a stray quotation mark in the row at line {line()} ({error}), so where its rows end is "
             "unclear; put that cell in quotation marks and double those inside it, or check --delimiter"
         ) from None

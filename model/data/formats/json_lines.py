@@ -28,6 +28,8 @@ _MOST_KEYS = 1000
 _TEXTS = pa.list_(pa.string())
 _UNFIT = (pa.ArrowException, OverflowError, TypeError)
 _MAY_NOT_ENCODE = re.compile(r"[\ud800-\udfff]|\\u[dD][89a-fA-F]")
+# Python writes NaN for a missing value.
+_parse = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name)).decode
 
 
 def survey(file: FileInfo, hints: Hints) -> Layout:
@@ -49,17 +51,22 @@ def survey(file: FileInfo, hints: Hints) -> Layout:
                 cut_into_slices(file, stream, _lines(stream, 0), 0, types.confirm)
     if cuts[-1] and not types.by_key:
         raise InputError(f"{file.path} is neither one JSON object a line nor an array of them; write it as JSON Lines")
-    return Layout(pa.schema(types.by_key), cuts, {"dialect": dialect, **details})
+    texts = hints.columns.text_columns(list(types.by_key), file.path) if types.by_key else []
+    for role, key in zip(hints.columns.roles, texts, strict=False):
+        if role.may_be_list and key in types.with_lists:
+            types.by_key[key] = _TEXTS
+    return Layout(pa.schema(types.by_key), cuts, {"dialect": dialect, "texts": texts, **details})
 
 
 @contextmanager
 def open_reader(file: FileInfo, layout: Layout, columns: list[str]) -> Iterator[Reader]:
     tabulate = partial(_table, pa.schema(map(layout.schema.field, columns)))
+    checked = partial(_with_texts_checked, {key: layout.schema.field(key).type for key in layout.details["texts"]})
     with _open(file, layout.details["dialect"]) as stream:
         if "places" in layout.details:
-            yield RecordReader(stream, layout, _lines, tabulate)
+            yield RecordReader(stream, layout, lambda stream, line: map(checked, _lines(stream, line)), tabulate)
         else:
-            yield _ArrayReader(_array(file, stream), tabulate)
+            yield _ArrayReader(list(map(checked, _array(file, stream))), tabulate)
 
 
 @dataclass
@@ -78,13 +85,16 @@ class _Types:
         self._file = file
         self.by_key: dict[str, pa.DataType] = {}
         self.widened: set[str] = set()
+        self.with_lists: set[str] = set()
 
     def see(self, batch: list[Record]) -> bool:
         keys = dict.fromkeys(key for record in batch for key in record.value)
         if len(keys | self.by_key) > _MOST_KEYS:
             raise InputError(f"{self._file.path} has more than {_MOST_KEYS:,} keys; nest the rare ones under one key")
         for key in keys:
-            kind = _type_of([record.value.get(key) for record in batch])
+            kind = _type_of(values := [record.value.get(key) for record in batch])
+            if list in map(type, values):
+                self.with_lists.add(key)
             if (known := self.by_key.setdefault(key, kind)) != kind:
                 self.by_key[key] = _holding_both(known, kind)
                 self.widened.add(key)
@@ -109,7 +119,7 @@ def _lines(stream: IO[str], line: int) -> Iterator[Record]:
     for number, text in enumerate(iter(stream.readline, ""), line + 1):
         if not text.isspace():
             try:
-                value = json.loads(text.lstrip("\ufeff"))
+                value = _parse(text.lstrip("\ufeff"))
             except (ValueError, RecursionError):
                 yield Record({}, len(text), number, f"the line is not valid JSON (line {number})")
             else:
@@ -123,7 +133,7 @@ def _array(file: FileInfo, stream: IO[str]) -> list[Record]:
             "write it as JSON Lines, as `jq -c '.[]'` does"
         )
     try:
-        items = json.loads(text)
+        items = _parse(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file.path} is not a whole JSON array ({error}); write it again") from None
     return [_record(item, json.dumps(item), number, "item") for number, item in enumerate(items, 1)]
@@ -139,6 +149,17 @@ def _record(value: object, text: str, number: int, unit: str) -> Record:
     if fault:
         return Record({}, len(text), number, f"the {unit} is {fault} ({unit} {number})")
     return Record(value, len(text), number)
+
+
+def _with_texts_checked(kinds: dict[str, pa.DataType], record: Record) -> Record:
+    """A number passes for its digits. Anything else in a text's place would be scored as its JSON."""
+    for key, kind in kinds.items():
+        value = record.value.get(key)
+        fitting = (str, type(None)) if kind == _TEXTS else (str, int, float, type(None))
+        if not all(type(each) in fitting for each in (value if kind == _TEXTS and type(value) is list else [value])):
+            fault = record.fault or f"{key} is not text (line {record.last_line})"
+            record = record._replace(value=record.value | {key: None}, fault=fault)
+    return record
 
 
 def _type_of(values: list[Any]) -> pa.DataType:

@@ -1,5 +1,6 @@
 """Reads `--classes`."""
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +22,13 @@ def class_list(given: Any) -> ClassList:
         is_file = text.lower().endswith((".json", ".yaml", ".yml"))
         given = _read(text) if is_file else [name for name in text.split(",") if name.strip()]
     items = given.items() if isinstance(given, Mapping) else [(x, x) if isinstance(x, str) else x for x in given]
-    if not all(len(item) == 2 and all(isinstance(part, str) for part in item) and item[0].strip() for item in items):
+    if not all(
+        isinstance(item, list | tuple)
+        and len(item) == 2
+        and all(isinstance(part, str) for part in item)
+        and item[0].strip()
+        for item in items
+    ):
         raise ValueError("give a list of names, or a description in plain text for each name")
     classes = tuple((name.strip(), description.strip() or name.strip()) for name, description in items)
     if len({fold(name) for name, _ in classes}) < len(classes):
@@ -32,10 +39,11 @@ def class_list(given: Any) -> ClassList:
 
 
 def _read(path: str) -> Any:
-    """JSON is YAML too. The base loader leaves `no` and `007` as text."""
+    """YAML's base loader leaves `no` and `007` as text."""
     try:
-        document = yaml.load(storage.read(storage.canonical(path)).replace(b"\t", b" "), yaml.BaseLoader)
-    except (OSError, yaml.YAMLError) as error:
+        content = storage.read(storage.canonical(path))
+        document = json.loads(content) if path.lower().endswith(".json") else yaml.load(content, yaml.BaseLoader)
+    except (OSError, ValueError, yaml.YAMLError) as error:
         raise ValueError(f"cannot read {path} ({error})") from None
     if not isinstance(document, dict | list):
         raise ValueError(f"{path} should hold `name: description` for each class, or a list of names")

@@ -13,16 +13,21 @@ _LINE = re.compile(r"[^\r\n]+(?:(?<=[a-z,]) ?\r?\n(?=[a-z])[^\r\n]+)*")
 """A line that breaks off within a sentence, as in wrapped text, goes on."""
 _BULLET = re.compile(r"\s*(?:(?:[-*+•·>]|#{1,6}|\(?\d{1,2}[.)])\s+)*")
 _CITATION = r"\s?(?:\[(?:\^|doc ?|source:? ?)?\d{1,3}(?:\s?[,–-]\s?\d{1,3})*\]|【[^】]{1,40}】)"
-_MARKUP = re.compile(rf"{_CITATION}|(?<=\])\([^()\s]{{1,500}}\)|\*{{1,3}}|__|`|[\[\]|]", re.IGNORECASE)
-_CODE = re.compile(r"^[ \t]*```.*?(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
-# The splitter keeps a stop before a small letter for an abbreviation's, which is wrong in text without capitals.
+_MARKUP = re.compile(rf"{_CITATION}|(?<=\])\([^()\s]{{1,500}}\)|(?<!\w)\*+|\*+(?!\w)|__|`|[\[\]|]", re.IGNORECASE)
+_HEADING = re.compile(r"^#{1,6} .*", re.MULTILINE)
+_CODE = re.compile(r"^[ \t]*```[^`\n]*\n.*?(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
+_REFERENCES = re.compile(r"\n[#* ]{0,9}(?:sources|references)[*: ]{0,9}\n?(?:\n[ \t]*[-*•\[\d].*)+", re.IGNORECASE)
+# The splitter takes a stop before a small letter for an abbreviation's, which is wrong in text without capitals.
 _PLAIN_STOP = re.compile(r"(?:(?<=\w{5})[.!?]| [.!?]|[。！？])(?=\s|(?<=[。！？]))")
 _COURTESY = re.compile(
-    r"(?:(?:hi|hello|hey|dear|good (?:morning|afternoon|evening))\b[\w ]{0,20}"
-    r"|sure|certainly|of course|absolutely|ok(?:ay)?|yes|no"
-    r"|(?:that's an? |what an? )?(?:great|good|excellent) question|thanks?(?: you)?\b[^,;]{0,40}|(?:best|kind) regards"
-    r"|(?:i )?hope (?:this|that) [^,;]{0,30}|(?:please )?(?:let me know|feel free)\b.{0,80}|if you have any\b.{0,90}"
-    r"|(?:i'm |i am |i'd be )?(?:happy|glad) to help\b[^,;]{0,30}|sources?|references?|[\W_])++",
+    r"(?:(?:hi|hello|hey|dear|good (?:morning|afternoon|evening))\b(?: \w+)?"
+    r"|sure|certainly|of course|absolutely|ok(?:ay)?|yes|no|(?:best|kind) regards"
+    r"|(?:that's an? |what an? )?(?:great|good|excellent) question"
+    r"|thanks?(?: you)?(?: for (?:asking|reaching out|(?:your|the) (?:question|message|patience)))?"
+    r"|(?:i )?hope (?:this|that) (?:helps|answers your question)"
+    r"|(?:please )?(?:let me know|feel free to (?:ask|reach out))\b.{0,60}"
+    r"|if you have any (?:other |more |further )?questions|(?:i'm |i am |i'd be )?(?:happy|glad) to help"
+    r"|[\W_])++",
     re.IGNORECASE,
 )
 _LONGEST_COURTESY = 120
@@ -49,9 +54,13 @@ def sentences(text: str, longest: int = _LONGEST_SENTENCE) -> list[Span]:
 
 def claims(answer: str) -> list[Span]:
     """The sentences that state something. An answer with none is judged whole."""
+    # Blanked, not removed, so that offsets hold.
     prose = _CODE.sub(lambda code: "\n" * len(code[0]), answer)
-    prose = re.sub(r"(?m)^#{1,6} .*", lambda heading: " " * len(heading[0]), prose)
-    stating = [span for span in sentences(prose, _LONGEST_CLAIM) if _states(plain(answer[slice(*span)]))]
+    for unread in (_REFERENCES, _HEADING, _MARKUP):
+        prose = unread.sub(lambda found: " " * len(found[0]), prose)
+    stating = [
+        _with_emphasis(answer, span) for span in sentences(prose, _LONGEST_CLAIM) if _states(prose[slice(*span)])
+    ]
     whole = Span(len(answer) - len(answer.lstrip()), len(answer.rstrip()))
     return stating or sentences(answer, _LONGEST_CLAIM) or [whole]
 
@@ -59,6 +68,11 @@ def claims(answer: str) -> list[Span]:
 def plain(claim: str) -> str:
     """Without Markdown and citation marks."""
     return _MARKUP.sub("", claim).strip() or claim
+
+
+def _with_emphasis(answer: str, span: Span) -> Span:
+    before, after = answer[max(span.start - 3, 0) : span.start], answer[span.end : span.end + 3]
+    return Span(span.start - len(before) + len(before.rstrip("*_`[")), span.end + len(after) - len(after.lstrip("*_`")))
 
 
 def _states(sentence: str) -> bool:
