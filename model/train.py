@@ -59,7 +59,7 @@ def _parser() -> Parser:
         "--max_steps",
         type=checked(declaration.count),
         metavar="N",
-        help="train each half for at most this many batches",
+        help="train each network for at most this many batches",
     )
     add("--batch_size", type=checked(declaration.count), default=96, metavar="N", help="default: %(default)s")
     add(

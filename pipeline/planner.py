@@ -1,69 +1,53 @@
 """Makes a job's plan from its input and its output folder, changing neither."""
 
 import time
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from model import storage
-from model.data.discovery import find_files
+from model.data.discovery import Found, find_files
 from model.data.sampling import read_rows
 from model.data.sources import Source, surveyed
 from model.errors import InputError
 from model.scoring import agreement
 from model.scoring.scorer import Scorer
 from model.scoring.spec import deciding_results
-from model.storage import FileInfo
-from pipeline.audit.findings import changed_types, lost_warning
+from pipeline.audit.findings import changed_types
 from pipeline.input.schemas import carried_schema
-from pipeline.input.slices import Input, Slice
+from pipeline.input.slices import Input
 from pipeline.job import SAMPLE, Job, fingerprint
-from pipeline.output.folder import ASIDE, Folder, Listing, Receipt, parse_receipt
+from pipeline.output import departed
+from pipeline.output.folder import Folder
 from pipeline.output.history import History
 from pipeline.output.plan import Plan, Record
-from pipeline.output.reuse import as_sources
 
 _FILES_CHECKED = 20
 
 
 def make_plan(job: Job) -> Plan:
     started, history = time.time(), History(Folder(job.output))
-    record, earlier, listing = _record(job, history), history.plan, history.listing
-    settings = job.settings
+    record, listing, settings = _record(job, history), history.listing, job.settings
     reading = fingerprint(settings.task, settings.columns.given, settings.delimiter, settings.encoding)
-    known = {item.source.file: item for item in earlier.inputs} if earlier else {}
-    unopened = {file: item.source for file, item in known.items()} if earlier and earlier.reading == reading else {}
-
     found = find_files(job.inputs, excluding=job.output)
-    sources = surveyed(found, settings.hints, unopened)
-    digests = storage.in_parallel(lambda source: _digest(source.file, known), sources)
-    own = [item for pair in zip(sources, digests, strict=True) for item in Input(*pair).slices(record.naming, started)]
+    inputs = _inputs(job, found, history.plan, reading)
     present = {item.file.path for item in found}
+    own = Plan(record, inputs, pa.schema([]), started, reading).slices
+
     others = history.origins({item.part for item in own})
-    departed = [item for item in others if item.path not in present and item.naming == record.naming]
-    wanted = history.to_keep(departed) if job.request.append else []
+    gone = [item for item in others if item.path not in present and item.naming == record.naming]
+    wanted = departed.last_versions(gone, history) if job.request.append else []
+    finished = listing.finished(item.part for item in (*own, *wanted))
+    stand_ins = departed.as_sources(job, finished, wanted, listing)
+    schema, inputs = _schema(job, inputs, list(chain(*stand_ins.values())), history.plan)
 
-    finished = _finished([*own, *wanted], listing)
-    stand_ins = as_sources(job, [item for item in wanted if item.part in finished], finished, listing)
     kept = [item._replace(is_superseded=False) for item in wanted if item.part in stand_ins]
-
-    def is_known_to_fit(source: Source, field: pa.Field) -> bool:
-        return source.file in unopened and earlier is not None and field in list(earlier.schema)
-
-    schema, retyped = carried_schema(
-        job, [*sources, *(each for own in stand_ins.values() for each in own)], is_known_to_fit
-    )
-    plan = Plan(record, list(map(Input, retyped, digests)), schema, started, reading, kept)
-    plan = replace(plan, columnless=sorted(present - plan.sources.keys()))
+    columnless = sorted(present - {item.source.file.path for item in inputs})
+    plan = Plan(record, inputs, schema, started, reading, kept, columnless=columnless)
     parts, in_use = {item.part for item in plan.slices}, present | {item.path for item in kept}
-    finished = {
-        part: name
-        for part, name in (finished if own or kept else _finished(plan.slices, listing)).items()
-        if part in parts
-    }
+    finished = {part: receipt for part, receipt in finished.items() if part in parts}
     return replace(
         plan,
         displaced=[
@@ -73,8 +57,9 @@ def make_plan(job: Job) -> Plan:
         ],
         aside_before=history.aside_before - parts,
         finished=finished,
-        restamp=frozenset(part for part, name in finished.items() if not _is_stamped(part, name, listing)),
-        warnings=[*changed_types(sources, schema), *_left_out(job, history, others, wanted, plan)],
+        restamp=frozenset(part for part, receipt in finished.items() if not listing.is_untouched(part, receipt)),
+        warnings=changed_types(list(plan.sources.values()), schema)
+        + departed.warnings(job, history, others, wanted, plan),
         folder_state=listing.state,
     )
 
@@ -134,55 +119,23 @@ def _refuse_differences(job: Job, before: dict[str, Any], now: dict[str, Any]) -
         )
 
 
-def _digest(file: FileInfo, known: dict[FileInfo, Input]) -> str:
-    """A local file that is untouched since the last run is not read again."""
-    return known[file].digest if file in known else storage.at(file.path).digest(file)
+def _inputs(job: Job, found: list[Found], earlier: Plan | None, reading: str) -> list[Input]:
+    """A file that is untouched since the last run is not opened."""
+    known = {item.source.file: item for item in earlier.inputs} if earlier else {}
+    alike = {file: item.source for file, item in known.items()} if earlier and earlier.reading == reading else {}
+
+    def identified(source: Source) -> Input:
+        file = source.file
+        return Input(source, known[file].digest if file in known else storage.at(file.path).digest(file))
+
+    return storage.in_parallel(identified, surveyed(found, job.settings.hints, alike))
 
 
-def _finished(slices: Sequence[Slice], listing: Listing) -> dict[str, str]:
-    """A part that no receipt fits is damaged. One without any may be whole, which a worker finds out by reading it."""
-    finished = {}
-    for part in (item.part for item in slices):
-        if files := listing.part_files(part):
-            receipts = listing.receipts.get(part, [])
-            binding = [receipt for receipt in receipts if isinstance(receipt, Receipt)]
-            in_order = sorted(binding, key=lambda receipt: not receipt.is_stamped_for(files)) or receipts
-            if (fitting := next((receipt for receipt in in_order if receipt.vouches_for(files)), None)) or not receipts:
-                finished[part] = fitting.name if fitting else ""
-    return finished
-
-
-def _is_stamped(part: str, name: str, listing: Listing) -> bool:
-    receipt, files = parse_receipt(name), listing.part_files(part)
-    is_in_place = all(ASIDE not in name for name in listing.names_of([part]))
-    return isinstance(receipt, Receipt) and is_in_place and receipt.is_stamped_for(files)
-
-
-def _left_out(job: Job, history: History, others: list[Slice], wanted: list[Slice], plan: Plan) -> list[str]:
-    """Warnings about results of departed files that the folder will not hold. `others` are not of the input."""
-    parts, warnings = {item.part for item in plan.slices}, []
-    fate = "deleted" if job.request.deletes else "set aside"
-    if lost := [item for item in wanted if item.part not in parts]:
-        warnings.append(lost_warning(sum(item.rows for item in lost), lost[0].path))
-    rows = Counter[str]()
-    for item in wanted:
-        rows[item.path] += item.rows
-    if partial := [item for item in wanted if rows[item.path] < item.file_rows]:
-        first = partial[0]
-        warnings.append(
-            f"Only {rows[first.path]:,} of the {first.file_rows:,} rows of {first.path} are here, "
-            "and it has left the input."
-        )
-
-    present = {*plan.sources, *plan.columnless, *rows}
-    in_view = history.listing.parts - history.aside_before
-    if leaving := history.to_keep([item for item in others if item.path not in present and item.part in in_view]):
-        remedy = "; run with --append to bring them back and keep them" * (not job.request.overwrite)
-        cause = ", because other settings made them" if job.request.append else remedy
-        warnings.append(
-            f"{sum(item.rows for item in leaving):,} rows of files that are no longer in the input, "
-            f"such as {leaving[0].path}, were {fate}{cause}."
-        )
-    if orphans := in_view - parts - {item.part for item in others}:
-        warnings.append(f"{len(orphans):,} parts of which no record is left were {fate}.")
-    return warnings
+def _schema(
+    job: Job, inputs: list[Input], stand_ins: list[Source], earlier: Plan | None
+) -> tuple[pa.Schema, list[Input]]:
+    checked = {item.source.file for item in earlier.inputs} if earlier and earlier.reading else set()
+    fields = list(earlier.schema) if earlier else []
+    sources = [*(item.source for item in inputs), *stand_ins]
+    schema, retyped = carried_schema(job, sources, lambda source, field: source.file in checked and field in fields)
+    return schema, [item._replace(source=source) for item, source in zip(inputs, retyped, strict=False)]

@@ -1,5 +1,6 @@
 """Points every Google setting at loopback before anything that reads one is imported."""
 
+import gc
 import json
 import os
 import shutil
@@ -30,6 +31,11 @@ os.environ.pop("GOOGLE_APPLICATION_CREDENTIALS", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support.jobs")
+
+
+def pytest_collection_finish():
+    """Or every full collection walks TensorFlow's and PyTorch's modules."""
+    gc.freeze()
 
 
 @pytest.fixture

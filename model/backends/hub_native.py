@@ -30,8 +30,6 @@ class NativeEngine:
         self._pool = Pool(network, least_share=1, most_share=_MOST_SHARE_TOKENS)
 
     def run(self, *sides: list[str]) -> Outputs:
-        prompted = [[self._prompt + text for text in side] for side in sides]
-        tokens, *notes = self._tokenizer.encode(
-            *([text.lower() for text in side] for side in prompted) if self._lower_case else prompted
-        )
+        cased = str.lower if self._lower_case else str
+        tokens, *notes = self._tokenizer.encode(*([cased(self._prompt + text) for text in side] for side in sides))
         return Outputs(self._pool.run("outputs", tokens, np.arange(len(tokens))), *notes)

@@ -45,12 +45,12 @@ class StoredBundle:
     def unpack(self) -> Bundle:
         stored = safetensors.numpy.load(self.files[WEIGHTS_FILE])
         stored |= safetensors.numpy.load(self.differences) if self.differences else {}
-        halves: dict[str, Weights] = {"esim": {}, "encoder": {}}
+        networks: dict[str, Weights] = {"esim": {}, "encoder": {}}
         for key, value in stored.items():
-            half, _, name = key.partition("/")
-            halves[half][name] = value.astype(np.float32)
-        halves["encoder"].setdefault("embedding/table", halves["esim"]["embedding/table"])
-        return Bundle(self.config, self.files[TOKENIZER_FILE].decode(), **halves)
+            network, _, name = key.partition("/")
+            networks[network][name] = value.astype(np.float32)
+        networks["encoder"].setdefault("embedding/table", networks["esim"]["embedding/table"])
+        return Bundle(self.config, self.files[TOKENIZER_FILE].decode(), **networks)
 
 
 def located(folder: str) -> str:
@@ -113,11 +113,11 @@ def read_bundle(folder: str | None) -> StoredBundle:
 
 
 def write_bundle(bundle: Bundle, folder: str) -> None:
-    """Weights are stored as float16, and an embedding that both halves share is stored once."""
-    halves = {"esim": bundle.esim, "encoder": bundle.encoder}
+    """Weights are stored as float16, and an embedding that both networks share is stored once."""
+    networks = {"esim": bundle.esim, "encoder": bundle.encoder}
     stored = {
-        f"{half}/{name}": np.ascontiguousarray(value, np.float16)
-        for half, weights in halves.items()
+        f"{network}/{name}": np.ascontiguousarray(value, np.float16)
+        for network, weights in networks.items()
         for name, value in weights.items()
     }
     if not all(np.isfinite(value).all() for value in stored.values()):

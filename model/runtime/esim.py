@@ -1,4 +1,12 @@
-"""`model.network.esim.Esim`, rearranged to do the least work."""
+"""`model.network.esim.Esim`, rearranged to do the least work.
+
+ESIM reads a pair in four steps. A first BiLSTM gives each token a state. Each token is then aligned: it gets a mixture
+of the other sentence's states, and is "enhanced" with how it differs from that mixture. A second BiLSTM composes the
+enhanced tokens, and their mean and maximum go to a small classifier.
+
+Here the first BiLSTM's input product is taken once a distinct word, the BiLSTM itself once a distinct sentence, and
+alignment takes pairs of equal lengths together, so that nothing is padded.
+"""
 
 import numpy as np
 
@@ -41,27 +49,31 @@ class FastEsim:
     def _block(
         self, sentences: Ragged, sides: np.ndarray, gates: list[np.ndarray], unit_words: np.ndarray
     ) -> np.ndarray:
+        """`sides` is (premise or hypothesis, pair). A sentence's values are rows of `gates` and `unit_words`."""
         # In the order of both lengths, a batch that needs no mask is a stretch of every array.
         lengths = sentences.lengths[sides]
         shapes = np.ravel_multi_index(lengths, lengths.max(axis=1) + 1)
         order = np.argsort(shapes, kind="stable")
+        # Every premise's tokens and then every hypothesis's, as positions in `sentences`.
         tokens = Ragged.of(np.arange(len(sentences.values)), sentences.lengths).take(sides[:, order].ravel())
         words = sentences.values[tokens.values]
         states = self._encode.states(gates, sentences)
 
         enhanced = np.empty((len(words), self._composed_width), np.float32)
-        for a in batches_of_equal(shapes[order], lengths.sum(axis=0)[order], _ALIGNED_TOKENS):
-            both = a, slice(a.start + len(order), a.stop + len(order))
+        for premises in batches_of_equal(shapes[order], lengths.sum(axis=0)[order], _ALIGNED_TOKENS):
+            both = premises, slice(premises.start + len(order), premises.stop + len(order))
             inputs = [Rows(states, tokens.rectangle(side, tokens.values)) for side in both]
             if self._word_match:
                 inputs += [Rows(unit_words, tokens.rectangle(side, words)) for side in both]
             self._align(*inputs, out=[tokens.rectangle(side, enhanced) for side in both])
 
         pooled = self._compose.pooled([enhanced] * 2, Ragged.of(np.arange(len(enhanced)), tokens.lengths))
-        return self._classify(np.hstack(np.split(pooled, 2)))[0][np.argsort(order)]
+        (logits,) = self._classify(np.hstack(np.split(pooled, 2)))
+        return logits[np.argsort(order)]
 
 
 def _word_gates(weights: Weights, int8: bool) -> Kernel:
+    """From word vectors to each direction's LSTM inputs, and to those vectors at unit length."""
     graph = Graph(int8)
     width = weights["embedding/table"].shape[1]
     words = graph.input(2, width)
@@ -71,6 +83,7 @@ def _word_gates(weights: Weights, int8: bool) -> Kernel:
 
 
 def _align(config: EsimConfig, weights: Weights, int8: bool) -> Kernel:
+    """From both sentences' states, and with `word_match` their unit word vectors, to their enhanced tokens."""
     graph = Graph(int8)
     a, b = graph.input(3, 2 * config.hidden), graph.input(3, 2 * config.hidden)
     affinity = graph.inner_products(a, b)
@@ -90,14 +103,15 @@ def _align(config: EsimConfig, weights: Weights, int8: bool) -> Kernel:
         if not config.projection:
             return graph.concatenate([own, aligned, own - aligned, own * aligned, *features])
         # The difference is linear in the other two, so its weights fold into theirs.
-        *blocks, feature_kernel = np.split(weights["project/kernel"], 2 * config.hidden * np.arange(1, 5))
+        kernels = np.split(weights["project/kernel"], 2 * config.hidden * np.arange(1, 5))
+        of_own, of_aligned, of_difference, of_product, of_features = kernels
         projected = (
-            graph.dense(own, blocks[0] + blocks[2], weights["project/bias"])
-            + graph.dense(aligned, blocks[1] - blocks[2])
-            + graph.dense(own * aligned, blocks[3])
+            graph.dense(own, of_own + of_difference, weights["project/bias"])
+            + graph.dense(aligned, of_aligned - of_difference)
+            + graph.dense(own * aligned, of_product)
         )
         if features:
-            projected = projected + graph.dense(graph.concatenate(features), feature_kernel, exact=True)
+            projected = projected + graph.dense(graph.concatenate(features), of_features, exact=True)
         return graph.relu(projected)
 
     a_enhanced = enhanced(a, b, affinity, cosines)

@@ -25,7 +25,7 @@ class Progress:
 
 
 class Checkpoint:
-    """One file for each half, in the bundle's folder, named after the run's data and settings."""
+    """One file for each network, in the bundle's folder, named after the run's data and settings."""
 
     def __init__(self, folder: str, fingerprint: str) -> None:
         self._folder = folder
@@ -39,9 +39,9 @@ class Checkpoint:
                 "it, or add --overwrite to start again"
             )
 
-    def restore(self, half: str, variables: Sequence[Any]) -> Progress:
+    def restore(self, network: str, variables: Sequence[Any]) -> Progress:
         try:
-            stored = safetensors.numpy.load(storage.read(f"{self._prefix}-{half}"))
+            stored = safetensors.numpy.load(storage.read(f"{self._prefix}-{network}"))
         except FileNotFoundError:
             return Progress()
         for at, variable in enumerate(variables):
@@ -53,11 +53,11 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
 
-    def save(self, half: str, variables: Sequence[Any], progress: Progress) -> None:
+    def save(self, network: str, variables: Sequence[Any], progress: Progress) -> None:
         stored = {f"variable/{at}": np.ravel(variable.numpy()) for at, variable in enumerate(variables)}
         stored |= {f"best/{name}": value for name, value in progress.best.items()}
         stored["progress"] = np.array([progress.step, progress.best_score])
-        storage.write(f"{self._prefix}-{half}", safetensors.numpy.save(stored))
+        storage.write(f"{self._prefix}-{network}", safetensors.numpy.save(stored))
         self._saved_at = time.monotonic()
 
     def remove(self) -> None:

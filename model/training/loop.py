@@ -1,4 +1,4 @@
-"""The optimisation loop that both halves of a bundle go through."""
+"""The optimisation loop that both networks of a bundle go through."""
 
 import math
 import sys

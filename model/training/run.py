@@ -1,4 +1,4 @@
-"""Trains each half of a bundle that has an objective."""
+"""Trains each network of a bundle that has an objective."""
 
 from dataclasses import replace
 

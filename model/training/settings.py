@@ -23,5 +23,5 @@ class Settings:
     similarity_scale: float
     seed: int
 
-    def trains(self, half: dict[str, float]) -> bool:
-        return not self.objectives.keys().isdisjoint(half)
+    def trains(self, objectives: dict[str, float]) -> bool:
+        return not self.objectives.keys().isdisjoint(objectives)

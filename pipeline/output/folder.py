@@ -110,6 +110,24 @@ class Listing:
         own, rejected = (self.files.get(name) or self.files.get(aside(name)) for name in files_of(part))
         return [own, *filter(None, [rejected])] if own else []
 
+    def finished(self, parts: Iterable[str]) -> dict[str, str]:
+        """Each with its receipt's name. A part that no receipt fits is damaged; one without any may yet be whole."""
+        found = {}
+        for part in parts:
+            if files := self.part_files(part):
+                receipts = self.receipts.get(part, [])
+                binding = [receipt for receipt in receipts if isinstance(receipt, Receipt)]
+                in_order = sorted(binding, key=lambda receipt: not receipt.is_stamped_for(files)) or receipts
+                if (fitting := next((each for each in in_order if each.vouches_for(files)), None)) or not receipts:
+                    found[part] = fitting.name if fitting else ""
+        return found
+
+    def is_untouched(self, part: str, receipt_name: str) -> bool:
+        """Since that receipt, and in view."""
+        receipt = parse_receipt(receipt_name)
+        is_in_place = all(not name.startswith(ASIDE) for name in self.names_of([part]))
+        return isinstance(receipt, Receipt) and is_in_place and receipt.is_stamped_for(self.part_files(part))
+
     def is_in_view(self, part: str) -> bool:
         return any(name in self.files for name in files_of(part))
 

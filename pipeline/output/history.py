@@ -1,6 +1,5 @@
 """What earlier runs left in a folder. Each fact is stored more than once, so that damage to one file loses none."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
@@ -67,18 +66,6 @@ class History:
             known |= {item.part: item._replace(planned=committed_at) for item in manifest[1]}
             expected |= {item.part for item in manifest[1]}
         return [known[part] for part in sorted((self.listing.parts | expected) & known.keys() - explained)]
-
-    def to_keep(self, departed: list[Slice]) -> list[Slice]:
-        """For each file, the slices of its last content; or of an earlier one, if the last was left unfinished."""
-        versions: defaultdict[str, defaultdict[str, list[Slice]]] = defaultdict(lambda: defaultdict(list))
-        for item in departed:
-            if item.rows and not (item.is_superseded and item.part in self.aside_before):
-                versions[item.path][item.version].append(item)
-
-        def preference(slices: list[Slice]) -> tuple[bool, float]:
-            return sum(item.rows for item in slices) == slices[0].file_rows, max(item.planned for item in slices)
-
-        return [item for of_file in versions.values() for item in max(of_file.values(), key=preference)]
 
     def _from_receipt(self, part: str) -> Slice | None:
         names = (receipt.name for receipt in self.listing.receipts.get(part, []) if isinstance(receipt, Receipt))

@@ -1,19 +1,17 @@
 """Takes over an earlier run's part without scoring: as it is, audited anew, or copied into a new schema."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from model.data.formats.base import Layout
 from model.data.formats.parquet import open_parquet
 from model.data.formats.parquet_cursor import Cursor
-from model.data.sources import Source, SourceReader
+from model.data.sources import SourceReader
 from model.errors import InputError
 from model.scoring.scorer import Outcome
-from model.storage import FileInfo
 from pipeline.audit.summary import Summary, summarise
 from pipeline.input.footers import extended
 from pipeline.input.pieces import Piece, Results, read_pieces
@@ -21,7 +19,7 @@ from pipeline.input.schemas import conform
 from pipeline.input.slices import Slice
 from pipeline.job import Job
 from pipeline.output.claim import Run
-from pipeline.output.folder import RECEIPTS, Listing, Receipt, files_of, parse_receipt
+from pipeline.output.folder import RECEIPTS, Receipt, files_of, parse_receipt
 from pipeline.output.history import read_stored
 from pipeline.output.parts import write_part, write_receipt
 from pipeline.output.stored import receipt_from_json
@@ -71,30 +69,6 @@ def read_part(run: Run, name: str, columns: list[str] | None = None) -> Iterator
         raise FileNotFoundError(f"{run.folder.path(name)} has been removed")
     with open_parquet(file) as parquet:
         yield from Cursor(parquet, columns or parquet.schema_arrow.names).tables(0, parquet.metadata.num_rows)
-
-
-def as_sources(job: Job, slices: list[Slice], finished: dict[str, str], listing: Listing) -> dict[str, list[Source]]:
-    """The carried columns of parts whose input is gone, to stand in for it. One footer tells each schema."""
-    schemas: dict[str, pa.Schema] = {}
-    sources = {}
-    for item in slices:
-        files, receipt = listing.part_files(item.part), parse_receipt(finished[item.part])
-        kind = receipt.schema if receipt else item.part
-        with suppress(InputError):
-            if kind not in schemas:
-                schemas[kind] = _carried(_footer_schema(files[0]), len(job.score_columns))
-            layout = Layout(schemas[kind], [0, item.rows])
-            sources[item.part] = [Source(file, item.part, {}, "parquet", layout) for file in files]
-    return sources
-
-
-def _footer_schema(file: FileInfo) -> pa.Schema:
-    with open_parquet(file) as parquet:
-        return parquet.schema_arrow
-
-
-def _carried(schema: pa.Schema, added: int) -> pa.Schema:
-    return pa.schema(list(schema)[:-added], schema.metadata)
 
 
 def _is_described_rightly(run: Run, item: Slice) -> bool:

@@ -122,8 +122,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypa
     with monkeypatch.context() as patch:
         save_checkpoint = checkpoint.Checkpoint.save
 
-        def interrupt(self, half, variables, progress):
-            save_checkpoint(self, half, variables, progress)
+        def interrupt(self, network, variables, progress):
+            save_checkpoint(self, network, variables, progress)
             if progress.step == 3:
                 raise KeyboardInterrupt
 
