@@ -11,8 +11,24 @@ import pyarrow.parquet as pq
 import pytest
 
 from model import evaluate
-from pipeline import run
-from tests.support.jobs import ROOT, command, job, manifest, names, pairs, read, rejected, save, scored, with_column
+from pipeline import graph, run
+from pipeline.launch import flags, progress
+from pipeline.planner import make_plan
+from pipeline.start import start
+from tests.support.jobs import (
+    ROOT,
+    arguments,
+    command,
+    job,
+    manifest,
+    names,
+    pairs,
+    read,
+    rejected,
+    save,
+    scored,
+    with_column,
+)
 
 SCRIPT = Path(sys.executable).with_name("pairscore")
 
@@ -68,16 +84,16 @@ def test_two_class_labels_audit_a_three_class_model(tmp_path):
 
 
 def test_the_threshold_is_chosen_once_and_kept(tmp_path, strong, capsys):
-    flags, source, output = (
+    given, source, output = (
         [f"--escalate_to={strong}", "--agreement=0.8", "--embeddings=none"],
         tmp_path / "in",
         tmp_path / "out",
     )
     save(pairs(20), source / "a")
-    assert all(scored(source, output, *flags)["escalated"].to_pylist())
+    assert all(scored(source, output, *given)["escalated"].to_pylist())
     assert "too small to sample" in capsys.readouterr().out
     save(pairs(900, 100), source / "b")
-    table = scored(source, output, *flags)
+    table = scored(source, output, *given)
     calibration = manifest(output)["calibration"]
     assert (calibration["sampled"], manifest(output)["rows"]["reused"]) == (400, 20)
     assert calibration["bound"] >= 0.8
@@ -85,7 +101,7 @@ def test_the_threshold_is_chosen_once_and_kept(tmp_path, strong, capsys):
     alone = scored(source, tmp_path / "alone", f"--nli_model={strong}", "--embeddings=none")
     assert (table["predicted_label"].to_numpy() == alone["predicted_label"].to_numpy()).mean() >= 0.8
     save(pairs(900, 2000), source / "c")
-    scored(source, output, *flags)
+    scored(source, output, *given)
     assert manifest(output)["calibration"] == calibration
     assert "--escalate_to on pairscore" in capsys.readouterr().out
 
@@ -99,18 +115,27 @@ def test_another_language_is_warned_of_and_escalated(tmp_path, strong):
 
 
 @pytest.mark.parametrize(
-    "flags", [[], ["--task=classify", "--classes=art,sport", "--text_column=premise"], ["--task=support"]]
+    "given", [[], ["--task=classify", "--classes=art,sport", "--text_column=premise"], ["--task=support"]]
 )
-def test_a_preview_estimates_the_size_and_writes_nothing(tmp_path, monkeypatch, capsys, flags):
+def test_a_preview_estimates_the_size_and_writes_nothing(tmp_path, monkeypatch, capsys, given):
     monkeypatch.chdir(tmp_path)
     source = save(pairs(600).drop_columns("label"), tmp_path / "in")
-    assert run.main([f"--input={source}", "--preview=50", *flags]) == 0
+    assert run.main([f"--input={source}", "--preview=50", *given]) == 0
     printed = capsys.readouterr().out
     assert (names(tmp_path), "50 of 600 rows" in printed, "Classes" in printed) == (["in"], True, True)
-    if not flags:
+    if not given:
         assert job(source, "out") == 0
         megabytes = float(re.search(r"about ([\d.]+)MB", printed)[1])
         assert megabytes * 1e6 == pytest.approx(next(Path("out").glob("part-*")).stat().st_size, rel=0.1)
+
+
+def test_a_slow_job_shows_progress_within_a_part(tmp_path, monkeypatch):
+    monkeypatch.setattr(graph, "_SECONDS_BETWEEN_NOTES", 0)
+    asked = flags.parse(arguments(save(pairs(100), tmp_path / "in"), tmp_path / "out", "--task=support"))[0]
+    begun, seen = start(asked, make_plan(asked)), []
+    monkeypatch.setattr(graph, "count_rows", lambda _: seen.append(progress._rows_done(begun)))
+    list(graph.ProcessUnit(asked, runner_retries=False).process((begun.id, 0)))
+    assert (seen, progress._rows_done(begun)) == ([0, 64], 100)
 
 
 def test_a_users_own_model_py_is_named_and_the_command_works_beside_it(tmp_path):
