@@ -32,7 +32,7 @@ def classify(bench: Bench) -> None:
     for name, (table, some) in work.items():
         classes = some or sorted(table["label"].unique().to_pylist())
         shuffled = table.take(np.random.default_rng(0).permutation(len(table)))
-        texts, few = shuffled["text"].to_pylist(), shuffled[: min(6 * bench.peer_rows // len(classes), 300)]
+        texts, few = shuffled["text"].to_pylist(), shuffled[: min(4 * bench.peer_rows // len(classes), 300)]
         asked = partial(peer, candidate_labels=classes, hypothesis_template=_TEMPLATE, batch_size=16)
         asked(texts[0])
         peer_rate = (count := _PEER_PAIRS // len(classes)) / seconds_of(partial(asked, texts[:count]))

@@ -17,6 +17,8 @@ from model.scoring.tasks.base import class_probabilities
 STRONG, ENCODER = "cross-encoder/nli-deberta-v3-xsmall", "sentence-transformers/all-MiniLM-L6-v2"
 PLOT = "docs/accuracy-throughput.png"
 _STRONG_ORDER = ["contradiction", "entailment", "neutral"]
+# With the same strong model, as shares of ours. From the section `cross_encoder`, on the machine of the plot.
+_PEER_SPEEDS = {"ONNX Runtime int8": 0.97, "OpenVINO int8": 0.71, "sentence-transformers": 0.45}
 # Two for each of a layer's weights, less the last layer's that only the first token needs.
 _OPERATIONS_PER_TOKEN = 2 * 384 * 384 * (11 * 12 + 3)
 
@@ -116,14 +118,15 @@ def cascade(bench: Bench) -> None:
             flush=True,
         )
         points[name] = rows / usage.seconds, 100 * measures["accuracy"]
-    plot(points)
+    rate, accuracy = points["strong model"]
+    plot(points | {f"{peer}, projected": (rate * share, accuracy) for peer, share in _PEER_SPEEDS.items()})
 
 
 def plot(points: dict[str, tuple[float, float]]) -> None:
     figure = Figure(figsize=(6.4, 3.4), layout="constrained")
     axes = figure.subplots()
-    for at, (name, point) in enumerate(points.items()):
-        axes.plot(*point, "o" if at < 3 else "x", label=name)
+    for name, point in points.items():
+        axes.plot(*point, "x" if "projected" in name else "o", label=name)
     axes.set(xscale="log", xlabel="pairs/s", ylabel="MultiNLI matched accuracy, %")
     axes.legend(loc="lower left", fontsize="small")
     axes.margins(0.1)
