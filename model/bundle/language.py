@@ -1,5 +1,7 @@
 """Tells which rows are not in a bundle's language, for almost nothing on rows that are."""
 
+import re
+import threading
 from functools import cache
 from typing import Any
 
@@ -13,11 +15,14 @@ MOSTLY_UNKNOWN = 0.3
 _ENGLISH = "the and of to is are that this it with for you have has not be from they what were at his their there"
 _MOST_ENGLISH_SHARE, _LEAST_FRAGMENT_SHARE = 0.06, 0.2
 _LEAST_CERTAINTY, _LEAST_BYTES, _CHARACTERS_READ = 0.8, 12, 400
+_LONG_WORD, _LEAST_STRANGE_WORDS = re.compile(r"[^\W\d_]{4,}|[^\W\x00-\u024f]"), 3
+
+_loading = threading.Lock()
 
 
 class Language:
     def __init__(self, vocabulary: Vocabulary, is_english: bool) -> None:
-        self._is_english = is_english
+        self._vocabulary, self._is_english = vocabulary, is_english
         common = set(_ENGLISH.split())
         self._common = vocabulary.pieces_where(common.__contains__) if is_english else np.zeros(0)
         self._fragment = vocabulary.pieces_where(lambda piece: piece.startswith("##")) if is_english else np.zeros(0)
@@ -38,20 +43,25 @@ class Language:
         )
         sides = map(texts.take(suspects).strings, range(len(texts.sides)))
         suspects[suspects] = [
-            _is_foreign(" ".join(text[:_CHARACTERS_READ] for text in row)) for row in zip(*sides, strict=True)
+            self._is_foreign(" ".join(text[:_CHARACTERS_READ] for text in row)) for row in zip(*sides, strict=True)
         ]
         return suspects
 
-
-def _is_foreign(text: str) -> bool:
-    """Names, tags, addresses and emoji belong to no language."""
-    words = (word for word in text.split() if not word.istitle() and word[0].isalpha() and "/" not in word)
-    if len((ordinary := " ".join(words).lower()).encode()) < _LEAST_BYTES:
-        return False
-    language, certainty = _identifier().classify(ordinary)
-    return not any(map(str.isascii, filter(str.isalpha, ordinary))) or (
-        language != "en" and certainty > _LEAST_CERTAINTY
-    )
+    def _is_foreign(self, text: str) -> bool:
+        # Names, tags, addresses and emoji belong to no language.
+        words = [word.lower() for word in text.split() if not word.istitle() and word[0].isalpha() and "/" not in word]
+        if len((ordinary := " ".join(words)).encode()) < _LEAST_BYTES:
+            return False
+        if not any(map(str.isascii, filter(str.isalpha, ordinary))):
+            return True
+        # The identifier takes a second to load, which most jobs on English are spared.
+        long = set(_LONG_WORD.findall(ordinary))
+        if sum(word not in self._vocabulary for word in long) < max(_LEAST_STRANGE_WORDS, len(long) / 2):
+            return False
+        with _loading:
+            identifier = _identifier()
+        language, certainty = identifier.classify(ordinary)
+        return language != "en" and certainty > _LEAST_CERTAINTY
 
 
 @cache

@@ -51,6 +51,9 @@ class Vocabulary:
         ids = Ragged(values, starts, lengths.clip(1, self._max_tokens))
         return Tokens(ids, sentences.cut | (lengths > self._max_tokens), ids.sums(values == self._unknown_id))
 
+    def __contains__(self, word: str) -> bool:
+        return self._tokenizer.token_to_id(word) is not None
+
     def pieces_where(self, test: Callable[[str], bool]) -> np.ndarray:
         """A mask over the ids."""
         ids = self._tokenizer.get_vocab()
