@@ -4,14 +4,11 @@ import time
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
-from tokenizers import Tokenizer
 
 import model
 from benchmarks.measure import Bench, seconds_of
 from benchmarks.strong import STRONG
 from model import metrics
-from model.bundle.files import read_bundle
 
 _TEMPLATE = "This text is about {}."
 _PEER_PAIRS = 240
@@ -57,24 +54,15 @@ def classify(bench: Bench) -> None:
 
 
 def embed(bench: Bench) -> None:
-    """Once loaded. The static peer is model2vec's method, a mean of word vectors, on the bundle's own vectors."""
-    bundle = read_bundle(None).unpack()
-    tokenizer, table = Tokenizer.from_str(bundle.tokenizer), bundle.encoder["embedding/table"]
-
-    def static(texts: pa.Array) -> np.ndarray:
-        vectors = np.stack(
-            [table[each.ids or [0]].mean(axis=0) for each in tokenizer.encode_batch_fast(texts.to_pylist())]
-        )
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-    texts, stsb = bench.table("mnli_train")["hypothesis"].unique(), bench.table("stsb_test")
-    encoders = {"embedded": model.load(task="embed").embed, "a mean of word vectors": static}
-    exact = encoders["embedded"](texts)
-    for name, encode in encoders.items():
-        rho = metrics.spearman(
-            (encode(stsb["premise"]) * encode(stsb["hypothesis"])).sum(axis=1), stsb["score"].to_numpy()
-        )
-        print(f"{name}: {len(texts) / seconds_of(partial(encode, texts)):,.0f} texts/s; STS-B test {100 * rho:.1f}")
+    """Once loaded."""
+    texts, stsb, encode = (
+        bench.table("mnli_train")["hypothesis"].unique(),
+        bench.table("stsb_test"),
+        model.load(task="embed").embed,
+    )
+    exact, cosines = encode(texts), (encode(stsb["premise"]) * encode(stsb["hypothesis"])).sum(axis=1)
+    rho = metrics.spearman(cosines, stsb["score"].to_numpy())
+    print(f"{len(texts) / seconds_of(partial(encode, texts)):,.0f} texts/s; STS-B test {100 * rho:.1f}")
     for kind in ("float16", "int8"):
         stored = model.load(task="embed", embedding_type=kind).embed(texts).astype(np.float32)
         both = zip(_neighbours(exact), _neighbours(stored / np.linalg.norm(stored, axis=1, keepdims=True)), strict=True)
