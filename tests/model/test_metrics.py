@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from model.cascade import Trial
 from sklearn import metrics as reference
 
 from model import metrics
+from model.scoring.threshold_table import Trial
 
 rng = np.random.default_rng(0)
 
@@ -42,6 +42,10 @@ def test_the_temperature_undoes_overconfidence():
 def test_a_cascade_names_the_lowest_threshold_that_agrees():
     fast = np.array([[0.555, 0.445], [0.755, 0.245], [0.9, 0.1], [0.95, 0.05]])
     strong = np.array([[0, 1], [0, 1], [1, 0], [1, 0]])
-    trial = Trial(fast, strong, np.array([1, 0, 0, -1]), fast_seconds=0.0036, strong_seconds=0.144)
+
+    def predict(escalated):
+        return np.where(escalated[:, None], strong, fast).argmax(axis=1)
+
+    trial = Trial(fast.max(axis=1), predict, np.array([1, 0, 0, -1]), fast_seconds=0.0036, strong_seconds=0.144)
     assert trial.at(0.6) == pytest.approx((0.6, 0.25, 0.75, 1.0, 2.75))
     assert [trial.cheapest(wanted).threshold for wanted in (0.5, 0.75, 1)] == [0, 0.56, 0.76]
