@@ -31,7 +31,7 @@ class Child:
                 [sys.executable, "-P", "-m", __name__],
                 stdin=theirs.fileno(),
                 env=os.environ | {"PYTHONPATH": _import_path(), "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is the parent's to handle.
+                process_group=0,  # Ctrl-C is the parent's to handle.
             )
         self._end = weakref.finalize(self, _end, self._process, self._channel)
         self._exchange(build)

@@ -1,7 +1,7 @@
 """Writes small LiteRT graphs straight from weights, in milliseconds and without TensorFlow's converter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import flatbuffers
@@ -35,12 +35,31 @@ class Node:
         return self.graph.elementwise("MUL", self, other)
 
 
+@dataclass(frozen=True)
+class Size:
+    """A whole number that follows, at each call, one of the free axes of the graph's first input."""
+
+    axis: int
+    times: int = 1
+    plus: int = 0
+
+    def __add__(self, number: int) -> "Size":
+        return Size(self.axis, self.times, self.plus + number)
+
+    def __mul__(self, number: int) -> "Size":
+        return Size(self.axis, self.times * number, self.plus * number)
+
+
+Sizes = tuple[Size | int, ...]
+
+
 class Graph:
     def __init__(self, int8: bool) -> None:
         self._int8 = int8
         self._body = schema.SubGraphT(tensors=[], inputs=[], operators=[])
         self._buffers = [schema.BufferT()]
         self._operators: list[str] = []
+        self._vectors: dict[Sizes, Node] = {}
 
     def input(self, rank: int, width: int) -> Node:
         node = self._tensor((1,) * (rank - 1) + (width,))
@@ -99,9 +118,23 @@ class Graph:
     def inner_products(self, x: Node, y: Node) -> Node:
         return self._apply("BATCH_MATMUL", [x, y], (*x.shape[:-1], y.shape[-2]), schema.BatchMatMulOptionsT(adjY=True))
 
-    def transpose(self, x: Node) -> Node:
-        batch, rows, columns = x.shape
-        return self._apply("TRANSPOSE", [x, self._constant(np.array([0, 2, 1], np.int32))], (batch, columns, rows))
+    def transpose(self, x: Node, order: tuple[int, ...] = (0, 2, 1)) -> Node:
+        return self._apply("TRANSPOSE", [x, self._vector(order)], tuple(x.shape[axis] for axis in order))
+
+    def reshape(self, x: Node, shape: Sizes) -> Node:
+        return self._apply("RESHAPE", [x, self._vector(shape)], _at_first(shape))
+
+    def slice(self, x: Node | np.ndarray, axis: int, start: Size | int, stop: Size | int | None, step: int = 1) -> Node:
+        x = x if isinstance(x, Node) else self._constant(x)
+        axes = range(len(x.shape))
+        bounds = [
+            tuple(own if at == axis else other for at in axes) for own, other in [(start, 0), (stop or 0, 0), (step, 1)]
+        ]
+        whole = sum(1 << at for at in axes if at != axis)
+        options = schema.StridedSliceOptionsT(beginMask=whole, endMask=whole | (stop is None) << axis)
+        size = len(range(*_at_first((start, stop or x.shape[axis], step))))
+        shape = tuple(size if at == axis else x.shape[at] for at in axes)
+        return self._apply("STRIDED_SLICE", [x, *map(self._vector, bounds)], shape, options)
 
     def concatenate(self, parts: Sequence[Node]) -> Node:
         shape = (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts))
@@ -136,6 +169,25 @@ class Graph:
             name, [x, self._constant(np.array([axis], np.int32))], shape, schema.ReducerOptionsT(keepDims=True)
         )
 
+    def _vector(self, sizes: Sizes) -> Node:
+        """Made from the input's shape and not given as an input, so that LiteRT can still plan its memory ahead."""
+        if sizes not in self._vectors:
+            terms = [size if isinstance(size, Size) else Size(0, 0, size) for size in sizes]
+            axes, times, vector = map(self._constant, np.array(list(map(astuple, terms)), np.int32).T)
+            if any(term.times for term in terms):
+                first = Node(self, self._body.inputs[0], tuple(self._body.tensors[self._body.inputs[0]].shape))
+                whole = self._integers("SHAPE", [first], len(first.shape), schema.ShapeOptionsT(_TYPES["int32"]))
+                chosen = self._integers("GATHER", [whole, axes], len(sizes), schema.GatherOptionsT())
+                scaled = self._integers("MUL", [chosen, times], len(sizes), schema.MulOptionsT())
+                vector = self._integers("ADD", [scaled, vector], len(sizes), schema.AddOptionsT())
+            self._vectors[sizes] = vector
+        return self._vectors[sizes]
+
+    def _integers(self, name: str, inputs: Sequence[Node], count: int, options: Any) -> Node:
+        result = self._tensor((count,), _TYPES["int32"])
+        self._operator(name, inputs, [result], options)
+        return result
+
     def _apply(self, name: str, inputs: Sequence[Node], shape: tuple[int, ...], options: Any = None) -> Node:
         result = self._tensor(shape)
         self._operator(name, inputs, [result], options)
@@ -157,3 +209,8 @@ class Graph:
     def _tensor(self, shape: tuple[int, ...], kind: int = schema.TensorType.FLOAT32, buffer: int = 0) -> Node:
         self._body.tensors.append(schema.TensorT(shape=list(shape), type=kind, buffer=buffer))
         return Node(self, len(self._body.tensors) - 1, shape)
+
+
+def _at_first(sizes: Sizes) -> tuple[int, ...]:
+    """Before a kernel resizes them, free axes have the size 1."""
+    return tuple(size.times + size.plus if isinstance(size, Size) else size for size in sizes)

@@ -1,23 +1,22 @@
-"""A hub Transformer on one core, with nothing padded.
+"""A hub Transformer on one core. A batch has rows of one length, so nothing is padded or masked.
 
-Dense layers take a block of tokens as one matrix, whichever sequences they belong to. Only attention needs to know
-the sequences, and it takes those of one length together.
+Many layers share a graph, because they then share its working memory, which stays in the core's cache.
 """
 
 import numpy as np
 
-from model.data.batching import batches_of_equal, by_length
+from model.data.batching import batches_of_equal
 from model.data.ragged import Ragged
 from model.runtime.architectures import ARCHITECTURES
-from model.runtime.architectures.base import Architecture, Config
+from model.runtime.architectures.base import LENGTH, ROWS, Architecture, Config
 from model.runtime.checkpoint import Checkpoint
 from model.runtime.graph import Graph, Node
 from model.runtime.kernel import Kernel
 
 POOLINGS = ("cls", "mean", "max")
-_BLOCK_TOKENS = 256
-# Attention's tables should stay in a core's own cache.
-_AFFINITIES_TOGETHER = 8192
+_BATCH_TOKENS = 192
+# A graph holds at most 2 GB.
+_LAYERS_TOGETHER = 6
 
 
 def architecture_of(folder: str, config: Config) -> Architecture:
@@ -38,72 +37,70 @@ class FastTransformer:
     def __init__(self, folder: str, config: Config, pooling: str | None, int8: bool) -> None:
         """Without a pooling it is a classifier."""
         self._model = model = architecture_of(folder, config)
-        self._pooling = pooling
-        self._first = _entry(model, int8)
-        self._layers = [_after_attention(model, layer, int8) for layer in range(model.layers)]
-        self._head = None if pooling else _head(model)
+        self._stages = [
+            _stage(model, range(model.layers)[first : first + _LAYERS_TOGETHER], pooling or "cls", int8)
+            for first in range(0, model.layers, _LAYERS_TOGETHER)
+        ]
+        self._stages += [] if pooling else [_head(model)]
 
     def outputs(self, tokens: Ragged, rows: np.ndarray) -> np.ndarray:
         """Logits, or pooled states. A token is its id and its segment."""
-        return by_length(lambda block: self._block(tokens.take(rows[block])), tokens.lengths[rows], _BLOCK_TOKENS)
+        order = np.argsort(tokens.lengths[rows], kind="stable")
+        tokens = tokens.take(rows[order])
+        batches = batches_of_equal(tokens.lengths, tokens.lengths, _BATCH_TOKENS)
+        results = [self._batch(tokens.rectangle(batch, tokens.values)) for batch in batches]
+        return np.concatenate(results)[np.argsort(order)]
 
-    def _block(self, tokens: Ragged) -> np.ndarray:
-        positions = np.arange(len(tokens.values)) - np.repeat(tokens.starts, tokens.lengths)
-        ids, segments = tokens.values.T
-        states, *projections = self._first(self._model.embeddings(ids, segments, positions))
-        for layer, kernel in enumerate(self._layers):
-            # Of the last layer's results, a classifier reads only the first token's.
-            first_only = layer == len(self._layers) - 1 and self._pooling in (None, "cls")
-            attended = self._attend(layer, projections[0], tokens, first_only)
-            states, *projections = kernel(attended, states[tokens.starts] if first_only else states)
-        if self._pooling in ("mean", "max"):
-            return np.stack([getattr(own, self._pooling)(axis=0) for own in np.split(states, tokens.starts[1:])])
-        return self._head(states)[0] if self._head else states
-
-    def _attend(self, layer: int, projections: np.ndarray, tokens: Ragged, first_only: bool) -> np.ndarray:
-        by_head = projections.reshape(len(projections), 3, self._model.heads, -1)
-        attended = np.empty((len(tokens if first_only else projections), *by_head.shape[2:]), np.float32)
-        for batch in batches_of_equal(tokens.lengths, tokens.lengths**2, _AFFINITIES_TOGETHER):
-            queries, keys, values = tokens.rectangle(batch, by_head).transpose(2, 0, 3, 1, 4)
-            weights = self._model.affinities(layer, queries[:, :, :1] if first_only else queries, keys)
-            weights -= weights.max(axis=-1, keepdims=True)
-            np.exp(weights, out=weights)
-            weights /= np.einsum("...i->...", weights)[..., None]
-            target = attended[batch, None] if first_only else tokens.rectangle(batch, attended)
-            np.matmul(weights, values, out=target.swapaxes(1, 2))
-        return attended.reshape(len(attended), -1)
+    def _batch(self, tokens: np.ndarray) -> np.ndarray:
+        states = self._model.embeddings(tokens[..., 0], tokens[..., 1], np.arange(tokens.shape[1]))
+        for stage in self._stages:
+            (states,) = stage(states)
+        return states[:, 0]
 
 
-def _entry(model: Architecture, int8: bool) -> Kernel:
+def _stage(model: Architecture, layers: range, pooling: str, int8: bool) -> Kernel:
     graph = Graph(int8)
     gain, offset = model.weights.layer("embeddings.LayerNorm")
-    states = graph.normalise(graph.input(2, len(gain)), gain, offset, model.epsilon)
-    return Kernel(states, _projections(model, 0, states))
+    states = graph.input(3, len(gain))
+    if layers.start == 0:
+        states = graph.normalise(states, gain, offset, model.epsilon)
+    for layer in layers:
+        attended = _attention(model, layer, states)
+        if layer == model.layers - 1 and pooling == "cls":
+            states, attended = (graph.slice(each, 1, 0, 1) for each in (states, attended))
+        states = _feed_forward(model, layer, states, attended)
+    if layers.stop == model.layers and pooling != "cls":
+        states = getattr(graph, pooling)(states, axis=1)
+    return Kernel(states)
 
 
-def _after_attention(model: Architecture, layer: int, int8: bool) -> Kernel:
-    """From one layer's attention up to the next one's."""
-    graph = Graph(int8)
+def _attention(model: Architecture, layer: int, states: Node) -> Node:
+    graph = states.graph
+    query, key, value = (model.weights.layer(f"{model.layer}.{layer}.{name}") for name in model.names[:3])
+    width = len(query[1]) // model.heads
+
+    def by_head(kernel: np.ndarray, bias: np.ndarray, scale: float = 1) -> Node:
+        projected = graph.dense(states, kernel * scale, bias * scale)
+        return graph.transpose(graph.reshape(projected, (ROWS, LENGTH, model.heads, width)), (2, 0, 1, 3))
+
+    weights = graph.softmax(model.affinities(layer, by_head(*query, model.query_scale(width)), by_head(*key)))
+    attended = graph.transpose(graph.matmul(weights, by_head(*value)), (1, 2, 0, 3))
+    return graph.reshape(attended, (ROWS, LENGTH, model.heads * width))
+
+
+def _feed_forward(model: Architecture, layer: int, states: Node, attended: Node) -> Node:
+    graph = states.graph
     mix, attention_norm, expand, contract, output_norm = (
         model.weights.layer(f"{model.layer}.{layer}.{name}") for name in model.names[3:]
     )
-    attended, states = (graph.input(2, width) for width in mix[0].shape)
     states = graph.normalise(states + graph.dense(attended, *mix), *attention_norm, model.epsilon)
     expanded = graph.elementwise("GELU", graph.dense(states, *expand))
-    states = graph.normalise(states + graph.dense(expanded, *contract), *output_norm, model.epsilon)
-    return Kernel(states, *([_projections(model, layer + 1, states)] if layer + 1 < model.layers else []))
-
-
-def _projections(model: Architecture, layer: int, states: Node) -> Node:
-    """Queries, already scaled, then keys and values."""
-    query, *others = (model.weights.layer(f"{model.layer}.{layer}.{name}") for name in model.names[:3])
-    scaled = [part * model.query_scale(len(query[1]) // model.heads) for part in query]
-    return states.graph.dense(states, *(np.concatenate(parts, axis=-1) for parts in zip(scaled, *others, strict=True)))
+    return graph.normalise(states + graph.dense(expanded, *contract), *output_norm, model.epsilon)
 
 
 def _head(model: Architecture) -> Kernel:
     graph = Graph(int8=False)
     hidden, activation, output = model.head
     kernel, bias = model.weights.layer(hidden)
-    features = graph.elementwise(activation, graph.dense(graph.input(2, len(kernel)), kernel, bias))
+    features = graph.elementwise(activation, graph.dense(graph.input(3, len(kernel)), kernel, bias))
     return Kernel(graph.dense(features, *model.weights.layer(output)))

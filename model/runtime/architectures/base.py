@@ -5,8 +5,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from model.runtime.checkpoint import Checkpoint
+from model.runtime.graph import Node, Size
 
 Config = dict[str, Any]
+ROWS, LENGTH = Size(axis=0), Size(axis=1)
 
 
 class LayerNames(NamedTuple):
@@ -61,9 +63,9 @@ class Architecture:
     def query_scale(self, head_width: int) -> float:
         return head_width**-0.5
 
-    def affinities(self, layer: int, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """(sequence, head, query, key), from (sequence, head, token, width). The queries are the first tokens'."""
-        return queries @ keys.swapaxes(-1, -2)
+    def affinities(self, layer: int, queries: Node, keys: Node) -> Node:
+        """(head, row, query, key), from (head, row, token, width)."""
+        return queries.graph.inner_products(queries, keys)
 
     def _rows(self, table: str, indices: np.ndarray) -> np.ndarray:
         """A table with one segment serves both sides of a pair."""

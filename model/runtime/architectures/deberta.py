@@ -1,14 +1,12 @@
 """DeBERTa-v2 and v3 (He et al. 2021), whose attention also weighs each token against its distance to the other."""
 
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from model.runtime.architectures.base import Architecture, Config
+from model.runtime.architectures.base import LENGTH, ROWS, Architecture, Config
 from model.runtime.checkpoint import Checkpoint
-from model.runtime.graph import Graph
+from model.runtime.graph import Graph, Node
 from model.runtime.kernel import Kernel
 
 
@@ -24,7 +22,6 @@ class Deberta(Architecture):
         super().__init__({"layer_norm_eps": 1e-7} | config, weights)
         terms = config.get("pos_att_type") or []
         self._terms = {"c2p", "p2c"}.intersection(terms.lower().split("|") if isinstance(terms, str) else terms)
-        self._farthest = self.most_tokens(config) - 1
 
     @classmethod
     def supports(cls, config: Config) -> bool:
@@ -41,50 +38,37 @@ class Deberta(Architecture):
     def query_scale(self, head_width: int) -> float:
         return (head_width * (1 + len(self._terms))) ** -0.5
 
-    def affinities(self, layer: int, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    def affinities(self, layer: int, queries: Node, keys: Node) -> Node:
         scores = super().affinities(layer, queries, keys)
-        for term, table in self._by_offset[layer].items():
-            if term == "c2p":
-                scores += self._against_offsets(queries, table, keys.shape[2])
-            else:
-                scores += self._against_offsets(keys, table, queries.shape[2]).swapaxes(-1, -2)
+        terms = self._terms if self.config.get("relative_attention") else set()
+        if "c2p" in terms:
+            scores += self._against_offsets(queries, self._by_offset(layer, "key")[:, :, ::-1])
+        if "p2c" in terms:
+            table = self._by_offset(layer, "query") * np.float32(self.query_scale(keys.shape[-1]))
+            scores += scores.graph.transpose(self._against_offsets(keys, table), (0, 1, 3, 2))
         return scores
 
-    def _against_offsets(self, tokens: np.ndarray, table: np.ndarray, others: int) -> np.ndarray:
+    def _against_offsets(self, tokens: Node, table: np.ndarray) -> Node:
         """[..., i, j] is token i times the table's entry for the offset j - i.
 
-        Only the offsets that occur are multiplied. Row i then needs a stretch that begins one place before row
-        i - 1's, which a view with a shorter stride gives without a gather.
+        Only the offsets from -L to L are multiplied, for a length of L. Token i needs L of its 2L + 1 products, from
+        the place L - i. Laid end to end and cut into rows of L, those are every second row, so nothing is gathered.
         """
-        count = tokens.shape[2]
-        products = tokens @ table[:, :, self._farthest - count + 1 : self._farthest + others]
-        *outer, row, column = products.strides
-        return as_strided(products[..., count - 1 :], (*products.shape[:3], others), (*outer, row - column, column))
+        graph, middle = tokens.graph, table.shape[2] // 2
+        products = graph.inner_products(tokens, graph.slice(table, 2, LENGTH * -1 + middle, LENGTH + (middle + 1)))
+        return graph.slice(graph.reshape(products, (self.heads, ROWS, LENGTH * 2 + 1, LENGTH)), 2, 1, None, step=2)
 
-    @cached_property
-    def _by_offset(self) -> list[dict[str, np.ndarray]]:
-        """Each layer's position keys and queries, as (head, width, offset). They depend on no text."""
-        if not self.config.get("relative_attention"):
-            return [{}] * self.layers
-        embeddings = self.weights["encoder.rel_embeddings.weight"]
-        rows = self._table_rows(np.arange(-self._farthest, self._farthest + 1), span=len(embeddings) // 2)
-
-        def projected(layer: int, term: str) -> np.ndarray:
-            role = "key" if term == "c2p" else "query"
-            name = (
-                f"{self.layer}.{layer}.attention.self.{'' if self.config.get('share_att_key') else 'pos_'}{role}_proj"
-            )
-            graph = Graph(int8=False)
-            x = graph.input(2, embeddings.shape[1])
-            if "layer_norm" in self.config.get("norm_rel_ebd", ""):
-                x = graph.normalise(x, *self.weights.layer("encoder.LayerNorm"), self.epsilon)
-            (table,) = Kernel(graph.dense(x, *self.weights.layer(name)))(embeddings)
-            table = table.reshape(len(table), self.heads, -1)
-            # Both terms go by the query's position less the key's.
-            by_offset = table[rows[::-1]] if term == "c2p" else table[rows] * self.query_scale(table.shape[2])
-            return np.ascontiguousarray(by_offset.transpose(1, 2, 0))
-
-        return [{term: projected(layer, term) for term in sorted(self._terms)} for layer in range(self.layers)]
+    def _by_offset(self, layer: int, role: str) -> np.ndarray:
+        """Position keys or queries, which depend on no text: (head, 1, the query's position less the key's, width)."""
+        embeddings, farthest = self.weights["encoder.rel_embeddings.weight"], self.most_tokens(self.config)
+        name = f"{self.layer}.{layer}.attention.self.{'' if self.config.get('share_att_key') else 'pos_'}{role}_proj"
+        graph = Graph(int8=False)
+        x = graph.input(2, embeddings.shape[1])
+        if "layer_norm" in self.config.get("norm_rel_ebd", ""):
+            x = graph.normalise(x, *self.weights.layer("encoder.LayerNorm"), self.epsilon)
+        (table,) = Kernel(graph.dense(x, *self.weights.layer(name)))(embeddings)
+        rows = self._table_rows(np.arange(-farthest, farthest + 1), span=len(embeddings) // 2)
+        return table.reshape(len(table), self.heads, -1).swapaxes(0, 1)[:, None, rows]
 
     def _table_rows(self, distances: np.ndarray, span: int) -> np.ndarray:
         """Beyond a quarter of the table, distances share rows on a logarithmic scale."""
