@@ -14,7 +14,6 @@ from model.bundle.config import NLI_CLASSES
 from model.bundle.files import read_bundle
 from model.bundle.tokens import Vocabulary
 from model.data.picking import picked_rows
-from model.network import losses
 from model.network.esim import Esim
 from model.scoring.settings import Settings
 from model.training import batches, checkpoint, examples
@@ -81,9 +80,9 @@ def test_each_objective_of_the_encoder_learns_and_esim_is_untouched(tiny, data, 
 def test_the_contrastive_objective_draws_a_class_together(tiny, data, tmp_path):
     rows = read_dataset([str(data)], Settings().hints).take(np.arange(60))
     classes = rows.labels(NLI_CLASSES)
-    least_possible = np.log(np.bincount(classes)[classes] - 1)
+    classmates = classes[:, None] == classes
 
-    def excess_loss(objectives):
+    def spread(objectives):
         flags = [f"--init_from={tiny}", f"--objectives={objectives}", "--contrastive_temperature=0.3", "--overwrite"]
         assert run(data, tmp_path, *flags) == 0
         bundle = read_bundle(str(tmp_path)).unpack()
@@ -91,9 +90,10 @@ def test_the_contrastive_objective_draws_a_class_together(tiny, data, tmp_path):
         _, pooled = Esim(bundle.config, bundle.esim)(
             *ids.padded(rows.pairs.premises), *ids.padded(rows.pairs.hypotheses)
         )
-        return np.mean(losses.supervised_contrastive(pooled, classes, 0.3) - least_possible)
+        directions = np.array(pooled) / np.linalg.norm(pooled, axis=1, keepdims=True)
+        return np.mean((1 - directions @ directions.T)[classmates])
 
-    assert excess_loss("labels,contrastive=1") < excess_loss("labels") / 2
+    assert spread("labels,contrastive=1") < spread("labels") / 2
 
 
 def test_a_triple_has_its_own_premises_contradiction(tmp_path):
