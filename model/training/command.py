@@ -1,0 +1,169 @@
+"""Trains a model bundle from labelled or scored pairs. Run the same command again to resume."""
+
+import argparse
+import hashlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from model import storage
+from model.bundle.config import PRESETS
+from model.bundle.files import CONFIG_FILE, Bundle, write_bundle
+from model.data.discovery import find_files
+from model.errors import InputError
+from model.flags import Parser, checked, values_for
+from model.scoring import declaration
+from model.scoring import settings as scoring
+from model.training import examples, start
+from model.training.checkpoint import Checkpoint
+from model.training.dataset import Dataset, read_dataset
+from model.training.run import train
+from model.training.settings import DEFAULT_WEIGHTS, ENCODER_OBJECTIVES, ESIM_OBJECTIVES, USUAL_OBJECTIVES, Settings
+
+_OF_READING = ("premise_column", "hypothesis_column", "label_column", "label_names", "delimiter", "encoding")
+
+
+def run(argv: Sequence[str] | None) -> None:
+    _train(_parser().parse_args(argv))
+
+
+def _parser() -> Parser:
+    parser = Parser("model.train", __doc__)
+    add = parser.add_argument
+    many: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "PATH"}
+    add("--train", required=True, help="files, folders or globs; a pipeline output teaches", **many)
+    add("--dev", default=[], help="data to choose the epoch and calibrate on; default: 5%% of --train", **many)
+    add("--output", required=True, metavar="FOLDER", help="where the bundle goes")
+    add("--overwrite", action="store_true", help="replace a bundle or another run's checkpoint in --output")
+    parser.add_declared(scoring.Settings, only=_OF_READING)
+    add("--init_from", metavar="FOLDER", help="fine-tune this bundle; `embedded` is the built-in one")
+    add("--preset", choices=PRESETS, help="sizes of a new model")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a size, such as esim.hidden=192")
+    add("--vocabulary", metavar="SOURCE", help="of a new model: `text` (default), or a hub model's name or folder")
+    add(
+        "--vocabulary_size",
+        type=checked(declaration.count),
+        default=8000,
+        metavar="N",
+        help="of a vocabulary made from text",
+    )
+    add("--train_embeddings", action="store_true", help="also train word vectors that came from a hub model or bundle")
+    add(
+        "--objectives",
+        type=_objectives,
+        metavar="NAME[=WEIGHT],...",
+        help=f"any of {', '.join(DEFAULT_WEIGHTS)}; default: what the data offers",
+    )
+    add("--epochs", type=checked(declaration.count), default=3, metavar="N", help="default: %(default)s")
+    add(
+        "--max_steps",
+        type=checked(declaration.count),
+        metavar="N",
+        help="train each network for at most this many batches",
+    )
+    add("--batch_size", type=checked(declaration.count), default=96, metavar="N", help="default: %(default)s")
+    add(
+        "--learning_rate",
+        type=checked(declaration.positive),
+        metavar="RATE",
+        help="default: 0.002, or 0.0005 with --init_from",
+    )
+    add("--weight_decay", type=checked(declaration.fraction), default=0.05, metavar="RATE", help="default: %(default)s")
+    add(
+        "--contrastive_temperature",
+        type=checked(declaration.positive),
+        default=0.05,
+        metavar="T",
+        help="default: %(default)s",
+    )
+    add(
+        "--similarity_scale", type=checked(declaration.positive), default=20.0, metavar="S", help="default: %(default)s"
+    )
+    add("--seed", type=checked(declaration.seed), default=0, metavar="N", help="default: %(default)s")
+    return parser
+
+
+def _objectives(text: str) -> dict[str, float]:
+    chosen = {}
+    for item in text.split(","):
+        name, _, weight = item.strip().partition("=")
+        if name not in DEFAULT_WEIGHTS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(DEFAULT_WEIGHTS)}")
+        chosen[name] = checked(declaration.positive)(weight) if weight else DEFAULT_WEIGHTS[name]
+    return chosen
+
+
+def _train(flags: argparse.Namespace) -> None:
+    output = storage.canonical(flags.output)
+    if storage.at(output).stat(output):
+        raise InputError(f"--output {output} is a file; give a folder")
+    if not flags.overwrite and storage.at(output).stat(f"{output}/{CONFIG_FILE}"):
+        raise InputError(f"{output} already holds a bundle; choose another --output or add --overwrite")
+    checkpoint = Checkpoint(output, _fingerprint(flags))
+    if not flags.overwrite:
+        checkpoint.refuse_other_runs()
+
+    hints = scoring.Settings(**values_for(scoring.Settings, flags)).hints
+    data = read_dataset(flags.train, hints, "train")
+    dev = read_dataset(flags.dev, hints, "validation") if flags.dev else None
+    settings = _settings(flags, data)
+    bundle = _starting_bundle(flags, data, settings)
+    skipped = f" ({data.skipped:,} rows without two texts skipped)" if data.skipped else ""
+    print(f"Training on {len(data):,} pairs{skipped} with {', '.join(settings.objectives)}", file=sys.stderr)
+
+    bundle = train(bundle, data, dev, settings, checkpoint)
+    write_bundle(bundle, output)
+    checkpoint.remove()
+    print(f"Wrote {output}: classes {', '.join(bundle.config.classes)}; temperature {bundle.config.temperature}")
+
+
+def _settings(flags: argparse.Namespace, data: Dataset) -> Settings:
+    offered = examples.offered_objectives(data)
+    objectives = flags.objectives or {name: DEFAULT_WEIGHTS[name] for name in USUAL_OBJECTIVES if name in offered}
+    examples.require(objectives, offered)
+    if not objectives or (not flags.init_from and objectives.keys().isdisjoint(ESIM_OBJECTIVES)):
+        raise InputError(
+            "there are no labels or teacher scores to train ESIM on; name the labels with --label_column, or adapt "
+            "only the encoder with --init_from=embedded --objectives=masked_tokens,dropout_views"
+        )
+    if not flags.init_from and objectives.keys().isdisjoint(ENCODER_OBJECTIVES):
+        objectives["entailed_pairs" if "entailed_pairs" in offered else "dropout_views"] = 1.0
+    return Settings(
+        objectives=objectives,
+        epochs=flags.epochs,
+        max_steps=flags.max_steps,
+        batch_size=flags.batch_size,
+        learning_rate=flags.learning_rate or (5e-4 if flags.init_from else 2e-3),
+        weight_decay=flags.weight_decay,
+        train_embeddings=flags.train_embeddings or (not flags.init_from and flags.vocabulary in (None, "text")),
+        contrastive_temperature=flags.contrastive_temperature,
+        similarity_scale=flags.similarity_scale,
+        seed=flags.seed,
+    )
+
+
+def _starting_bundle(flags: argparse.Namespace, data: Dataset, settings: Settings) -> Bundle:
+    if not flags.init_from:
+        config = start.with_overrides(PRESETS[flags.preset or "default"], flags.set)
+        bundle = start.new_bundle(config, data, flags.vocabulary or "text", flags.vocabulary_size, flags.seed)
+    elif flags.preset or flags.vocabulary:
+        raise InputError("--init_from keeps that bundle's sizes and vocabulary; drop --preset and --vocabulary")
+    else:
+        bundle = start.existing_bundle(flags.init_from, flags.set)
+    if not settings.trains(ESIM_OBJECTIVES):
+        return bundle
+    return start.with_classes(
+        bundle, data.teacher_classes if "teacher_scores" in settings.objectives else data.label_names
+    )
+
+
+def _fingerprint(flags: argparse.Namespace) -> str:
+    contents = [storage.at(file.path).digest(file) for file, *_ in find_files([*flags.train, *flags.dev])]
+    # A flag that is newer than bundle format 1 counts only when it is set, so that an unfinished run stays its own.
+    values = vars(flags) | {"label_names": declaration.names(flags.label_names or ())}
+    decisive = {
+        name: value
+        for name, value in values.items()
+        if name not in ("output", "overwrite") and (value or name not in ("delimiter", "encoding"))
+    }
+    return hashlib.sha256(repr([decisive, contents]).encode()).hexdigest()
