@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 CERTAINTY = 0.95
-_SAMPLED_SHARE, _LEAST_SAMPLE = 1 / 6, 400
+_LEAST_SAMPLE = 400
 # Samples in which this many disagreements are allowed. Beyond the second, the bound hardly tightens.
 _FEWEST_ERRORS, _MOST_ERRORS = 6, 150
 _ASKED_AT_ONCE = 64
@@ -26,11 +26,16 @@ class Calibration(NamedTuple):
 
 
 def sample_size(rows: int, agreement: float) -> int:
-    """0 if the input is too small for a sample to pay."""
+    """0 if the input is too small for a sample to pay.
+
+    The strong model reads about half of a sample of n. The bound's slack escalates about a further
+    1 / (4 sqrt(n (1 - agreement))) of all rows. This size makes the sum of the two least.
+    """
     if agreement >= 1:
         return 0
     least = max(_LEAST_SAMPLE, math.ceil(_FEWEST_ERRORS / (1 - agreement)))
-    return 0 if rows < 2 * least else round(max(least, min(rows * _SAMPLED_SHARE, _MOST_ERRORS / (1 - agreement))))
+    cheapest = (rows / (4 * math.sqrt(1 - agreement))) ** (2 / 3)
+    return 0 if rows < 2 * least else round(max(least, min(cheapest, _MOST_ERRORS / (1 - agreement))))
 
 
 def calibrate(
