@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -85,11 +85,13 @@ def float32_peak() -> float:
 
 
 def int8_peak(cores: int) -> float:
-    """NumPy has no int8 product, so this is LiteRT's, on every core at once."""
-    square, graph, products = np.ones((1024, 1024), np.float32), Graph(int8=True), 40 * cores
-    product = Kernel(graph.dense(graph.input(2, len(square)), square))
+    """NumPy has no int8 product, so this is LiteRT's, on every core at once, in chains that hide a call's cost."""
+    rows, square, graph = np.ones((128, 768), np.float32), np.eye(768, dtype=np.float32), Graph(int8=True)
+    depth, calls = 12, 100 * cores
+    product = Kernel(reduce(graph.dense, [square] * depth, graph.input(2, len(square))))
     with ThreadPoolExecutor(cores) as streams:
-        return _best_rate(2 * len(square) ** 3 * products, lambda: list(streams.map(product, [square] * products)))
+        operations = 2 * len(rows) * square.size * depth * calls
+        return _best_rate(operations, lambda: list(streams.map(product, [rows] * calls)))
 
 
 def _best_rate(operations: int, work: Callable[[], object]) -> float:

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 import model
 from benchmarks.measure import Bench, seconds_of
 from benchmarks.rates import float32_peak, int8_peak
+from model.runtime.processor import faster_hub_precision
 from model.scoring.tasks.base import class_probabilities
 
 STRONG, ENCODER = "cross-encoder/nli-deberta-v3-xsmall", "sentence-transformers/all-MiniLM-L6-v2"
 PLOT = "docs/accuracy-throughput.png"
 _STRONG_ORDER = ["contradiction", "entailment", "neutral"]
-# With the same strong model, as shares of ours. From the section `cross_encoder`, on the machine of the plot.
-_PEER_SPEEDS = {"ONNX Runtime int8": 0.97, "OpenVINO int8": 0.71, "sentence-transformers": 0.45}
+_PEERS = ("ONNX Runtime int8", "OpenVINO int8", "sentence-transformers")
 # Two for each of a layer's weights, less the last layer's that only the first token needs.
 _OPERATIONS_PER_TOKEN = 2 * 384 * 384 * (11 * 12 + 3)
 
@@ -26,7 +26,8 @@ _OPERATIONS_PER_TOKEN = 2 * 384 * 384 * (11 * 12 + 3)
 os.environ.setdefault("CI", "true")
 
 
-def cross_encoder(bench: Bench) -> None:
+def cross_encoder(bench: Bench) -> dict[str, float]:
+    """Gives each peer's best speed as a share of ours."""
     from sentence_transformers import CrossEncoder
 
     from benchmarks.peers.exported import runners
@@ -57,6 +58,8 @@ def cross_encoder(bench: Bench) -> None:
         print(
             f"{precision}: {useful:.0f} G operations/s in dense layers, {useful / peak:.0%} of the peak of {peak:.0f}"
         )
+    ours_at_default = rates[f"pairscore {faster_hub_precision()}"]
+    return {peer: max(rates[name] for name in rates if name.startswith(peer)) / ours_at_default for peer in _PEERS}
 
 
 def sentence_encoder(bench: Bench) -> None:
@@ -99,8 +102,9 @@ def _race(bench: Bench, trials: dict, sides: list[list[str]]) -> tuple[dict[str,
 
 
 def cascade(bench: Bench) -> None:
-    """Whole jobs on MultiNLI matched's reported half, without embeddings, start-up included. Each is run once."""
-    source, points, labels = bench.saved(bench.reported_half(), "matched"), {}, {}
+    """Whole jobs on MultiNLI matched, without embeddings, start-up included. Accuracy is the reported half's."""
+    source, points, labels = bench.data / "mnli_dev_matched.parquet", {}, {}
+    reported = set(bench.reported_half()["premise"].to_pylist())
     for name, flags in {
         "strong model": [f"--nli_model={STRONG}"],
         "cascade": [f"--escalate_to={STRONG}", "--agreement=0.97"],
@@ -109,17 +113,19 @@ def cascade(bench: Bench) -> None:
         usage = bench.job(source, "--embeddings=none", *flags)
         manifest = json.loads((bench.output / "_manifest.json").read_text())
         rows, measures = manifest["rows"]["scored"], manifest["metrics"]
-        labels[name] = pq.read_table(bench.output)["predicted_label"].to_numpy()
+        scored = pq.read_table(bench.output).to_pandas()
+        labels[name] = scored["predicted_label"].to_numpy()
+        accuracy = (scored["label"] == labels[name])[scored["premise"].isin(reported)].mean()
         print(
-            f"{name}: accuracy {measures['accuracy']:.2%}, "
+            f"{name}: accuracy {accuracy:.2%}, "
             f"{np.mean(labels[name] == labels['strong model']):.1%} agreement, "
             f"{measures['escalated'] / rows:.1%} escalated, {rows / usage.seconds:,.1f} pairs/s, "
             f"{usage.all_megabytes:,.0f} MB; {manifest['calibration']}",
             flush=True,
         )
-        points[name] = rows / usage.seconds, 100 * measures["accuracy"]
+        points[name] = rows / usage.seconds, 100 * accuracy
     rate, accuracy = points["strong model"]
-    plot(points | {f"{peer}, projected": (rate * share, accuracy) for peer, share in _PEER_SPEEDS.items()})
+    plot(points | {f"{peer}, projected": (rate * share, accuracy) for peer, share in cross_encoder(bench).items()})
 
 
 def plot(points: dict[str, tuple[float, float]]) -> None:

@@ -18,7 +18,7 @@ from model.runtime.processor import faster_precision, usable_cores
 Batch = dict[str, np.ndarray]
 Runner = Callable[[Sequence[list[str]]], np.ndarray]
 
-_BATCH_ROWS = (4, 16)
+_BATCH_ROWS = (1, 4, 16)
 _INPUTS = ["input_ids", "attention_mask"]
 
 
