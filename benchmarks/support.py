@@ -13,7 +13,7 @@ import model
 from benchmarks.measure import Bench, seconds_of
 from model import metrics
 from model.scoring.tasks.support.blend import shared_pairs
-from model.scoring.tasks.support.evidence import stem, words
+from model.scoring.tasks.support.evidence import terms
 
 HUB = "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33"
 SETS = ("wice", "begin", "summedits", "qags_cnndm", "climate_fever")
@@ -131,8 +131,8 @@ def _fit(sets: list[Claims]) -> np.ndarray:
 
 def _baselines(tables: list[pa.Table]) -> None:
     def shared_words(source: str, answer: str) -> float:
-        need = set(map(stem, words(answer)))
-        return len(need.intersection(map(stem, words(source)))) / max(len(need), 1)
+        need = set(terms(answer))
+        return len(need.intersection(terms(source))) / max(len(need), 1)
 
     for name, share in {"shared words": shared_words, "shared word pairs": shared_pairs}.items():
         scores = [

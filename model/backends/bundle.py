@@ -29,13 +29,14 @@ class BundleBackend:
         self._config, self.classes = bundle.config, bundle.config.classes
         self._vocabulary = Vocabulary(bundle.tokenizer, bundle.config.max_tokens)
         self._language = Language(self._vocabulary, is_english=is_embedded_vocabulary(bundle.tokenizer.encode()))
+        self.word_vectors = bundle.encoder["embedding/table"]
         int8 = precision == "int8"
         self._logits, self._embed = _on_gpu(bundle) if not int8 and has_gpu() else _on_cpu(bundle, int8)
         self._tokenized: weakref.WeakKeyDictionary[Sentences, Tokens] = weakref.WeakKeyDictionary()
         self._tokenizing = threading.Lock()
 
     def classify(self, questions: Texts) -> Verdicts:
-        tokens, sides = self._tokens(questions.sentences), questions.sides
+        tokens, sides = self.tokens(questions.sentences), questions.sides
         logits = self._logits(tokens.ids, *sides) if len(questions) else np.zeros((0, len(self.classes)))
         return Verdicts(
             metrics.softmax(logits / self._config.temperature),
@@ -44,16 +45,16 @@ class BundleBackend:
         )
 
     def embed(self, sentences: Sentences, wanted: np.ndarray) -> Embeddings:
-        tokens = self._tokens(sentences)
+        tokens = self.tokens(sentences)
         width = self._config.encoder.output_width
         vectors = self._embed(tokens.ids, wanted) if len(wanted) else np.zeros((0, width), np.float32)
         return Embeddings(vectors, tokens.truncated[wanted])
 
     def foreign(self, texts: Texts) -> np.ndarray:
         """Which rows are not in the bundle's language."""
-        return self._language.foreign(texts, self._tokens(texts.sentences))
+        return self._language.foreign(texts, self.tokens(texts.sentences))
 
-    def _tokens(self, sentences: Sentences) -> Tokens:
+    def tokens(self, sentences: Sentences) -> Tokens:
         """Tokenised once for all that is asked about them."""
         with self._tokenizing:
             if sentences not in self._tokenized:

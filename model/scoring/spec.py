@@ -71,7 +71,7 @@ class ScorerSpec:
         if settings.encoder_model and kind.uses_encoder(settings):
             encoder = pin_encoder(settings.encoder_model, "--encoder_model")
         is_native = any(reference and reference.is_native for reference in (first, strong, encoder))
-        threshold = kind.usual_threshold if settings.escalate_below is None else settings.escalate_below
+        threshold = kind.usual_threshold(settings) if settings.escalate_below is None else settings.escalate_below
         spec = cls(
             settings=settings,
             bundle_fingerprint=stored.fingerprint,

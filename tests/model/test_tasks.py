@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 import model
 from model.data.text import read_texts
+from model.scoring.settings import Settings
+from model.scoring.tasks.classify import Classify
 from model.scoring.tasks.support import task
 from model.scoring.tasks.support.evidence import MOST_WORDS
 from model.scoring.tasks.support.splitting import claims, sentences
@@ -80,6 +82,20 @@ def test_classes_come_from_names_or_descriptions(tmp_path):
             *(f"score_{name}" for name in expected),
             "truncated",
         ]
+
+
+def test_classes_that_differ_by_a_word_are_told_apart_whatever_the_batch():
+    scorer = model.load(task="classify", classes="card_arrival,card_declined,transfer_declined,transfer_fee")
+    texts = ["The shop refused my card.", "Why was I charged for sending money?", "When will my new card come?"]
+    together = scorer.score([*texts, FILLER])[:3]
+    assert together["predicted_label"].to_pylist() == ["card_declined", "transfer_fee", "card_arrival"]
+    alone = [scorer.score([text])["confidence"][0].as_py() for text in texts]
+    assert together["confidence"].to_pylist() == pytest.approx(alone, abs=1e-4)
+
+
+@pytest.mark.parametrize(("classes", "threshold"), [("good,bad", 0.75), ("a,b,c,d,e", 0.6)])
+def test_a_cascade_of_few_classes_has_a_threshold_above_chance(classes, threshold):
+    assert Classify.usual_threshold(Settings(task="classify", classes=classes)) == threshold
 
 
 def test_evidence_is_found_anywhere_and_given_as_offsets(support):

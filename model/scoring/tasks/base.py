@@ -43,7 +43,6 @@ class Task:
     own_settings: ClassVar[tuple[str, ...]]
     """Those that some other task has no use for."""
     usual_embeddings: ClassVar[str] = "none"
-    usual_threshold: ClassVar[float] = 0.0
     uses_esim: ClassVar[bool] = False
     headings: ClassVar[tuple[str, ...]] = ()
     """Of its quotes, where the roles' names do not fit."""
@@ -63,6 +62,11 @@ class Task:
             raise InputError(
                 f"--task={settings.task} has no {settings.embeddings}; set --embeddings to {choices} or none"
             )
+
+    @classmethod
+    def usual_threshold(cls, settings: "Settings") -> float:
+        """The confidence below which a cascade escalates. This one sends on under a third of SNLI dev."""
+        return 0.82
 
     @classmethod
     def uses_encoder(cls, settings: "Settings") -> bool:

@@ -8,25 +8,24 @@ import pyarrow as pa
 
 from model import metrics
 from model.backends.hub import HubClassifier
-from model.backends.protocols import Classifier, Encoder, Verdicts
+from model.backends.protocols import Classifier, Verdicts
 from model.data.text import Sentences, Texts, texts_of
 from model.errors import InputError
 from model.scoring.tasks.base import CASCADE_SETTINGS, Task, require_entailment
 from model.scoring.tasks.embed import TEXT
+from model.scoring.tasks.nearest_class import NearestClass
 
 if TYPE_CHECKING:
     from model.scoring.models import Models
     from model.scoring.settings import Settings
 
 SHORTLIST = 5
-_COSINE_TEMPERATURE, _HANDICAP = 0.05, 0.5
 _PAIRS_AT_ONCE = 20_000
 
 
 class Classify(Task):
     roles = (TEXT,)
     own_settings = ("text_column", "classes", "hypothesis_template", "multi_label", *CASCADE_SETTINGS)
-    usual_threshold = 0.5
 
     @classmethod
     def check(cls, settings: "Settings") -> None:
@@ -40,6 +39,11 @@ class Classify(Task):
         if "{}" not in settings.hypothesis_template:
             raise InputError("--hypothesis_template needs {} where the class goes, such as 'This text is about {}.'")
         super().check(settings)
+
+    @classmethod
+    def usual_threshold(cls, settings: "Settings") -> float:
+        """Halfway from chance to certainty."""
+        return round((1 + 1 / len(settings.classes)) / 2, 2)
 
     @classmethod
     def uses_encoder(cls, settings: "Settings") -> bool:
@@ -57,33 +61,16 @@ class Classify(Task):
         return not (self.spec.nli_model or self.spec.encoder_model)
 
     def classifiers(self, models: "Models") -> list[Classifier]:
-        descriptions = [description for _, description in self.settings.classes]
-        hypotheses = texts_of([self.settings.hypothesis_template.replace("{}", text) for text in descriptions])
+        descriptions, template = [text for _, text in self.settings.classes], self.settings.hypothesis_template
+        hypotheses = texts_of([template.replace("{}", text) for text in descriptions])
         first: Classifier
         if models.cross_encoder:
             first = _ByHypothesis(self.classes, models.cross_encoder, hypotheses, self.settings.multi_label)
         else:
-            first = _Nearest(self.classes, models.encoder, descriptions)
+            first = NearestClass(self.classes, models.encoder, descriptions, template)
         if not models.strong:
             return [first]
         return [first, _ByHypothesis(self.classes, models.strong, hypotheses, shortlisted_by=first)]
-
-
-class _Nearest:
-    """By the cosine of the text's embedding and the class's."""
-
-    def __init__(self, classes: tuple[str, ...], encoder: Encoder, descriptions: list[str]) -> None:
-        self.classes, self._encoder = classes, encoder
-        named = texts_of([text.replace("_", " ") for text in descriptions])
-        self._vectors = encoder.embed(named.sentences, named.sides[0]).vectors
-        # A class that is close to all the others is close to most texts too, and would draw too many.
-        self._handicaps = _HANDICAP * self._vectors @ self._vectors.mean(axis=0)
-
-    def classify(self, questions: Texts) -> Verdicts:
-        distinct, rows = np.unique(questions.sides[0], return_inverse=True)
-        vectors, truncated = self._encoder.embed(questions.sentences, distinct)
-        probabilities = metrics.softmax((vectors @ self._vectors.T - self._handicaps) / _COSINE_TEMPERATURE)
-        return Verdicts(probabilities[rows], truncated[rows], np.zeros(len(rows)))
 
 
 @dataclass(frozen=True)

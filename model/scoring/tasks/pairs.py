@@ -20,8 +20,6 @@ class Pairs(Task):
     roles = Role("premise", ("premise", "sentence1")), Role("hypothesis", ("hypothesis", "sentence2"))
     own_settings = ("premise_column", "hypothesis_column", *CASCADE_SETTINGS)
     usual_embeddings = "both"
-    # On SNLI dev, escalates under a third of rows and comes within a point of cross-encoder/nli-deberta-v3-xsmall.
-    usual_threshold = 0.82
     uses_esim = True
 
     @property

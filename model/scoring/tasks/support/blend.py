@@ -10,7 +10,7 @@ from model.backends.protocols import Classifier, Verdicts
 from model.data.columns import fold
 from model.data.labels import SUPPORT
 from model.data.text import Texts
-from model.scoring.tasks.support.evidence import stem, words
+from model.scoring.tasks.support.evidence import terms
 
 # A weight for each column of `Blend.features`. `make bench ARGS="support support_hub"` fits and validates them.
 BUNDLE_WEIGHTS = (0.12, 0.17, -0.55, 0.44, 0.19)
@@ -63,6 +63,6 @@ def _log_odds(chance: np.ndarray) -> np.ndarray:
 
 def shared_pairs(evidence: str, claim: str) -> float:
     """The share of the claim's pairs of neighbouring words that the evidence has too."""
-    have, need = ([stem(word) for word in words(text)] for text in (evidence, claim))
+    have, need = terms(evidence), terms(claim)
     wanted = set(pairwise(need))
     return len(wanted.intersection(pairwise(have))) / len(wanted) if wanted else float(bool(set(need) & set(have)))

@@ -1,8 +1,10 @@
 """Finds the few sentences of a source that bear on a claim."""
 
 import re
-from collections import defaultdict
+from bisect import bisect
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +13,11 @@ from model.scoring.tasks.support.splitting import sentences
 
 MOST_WORDS = 120
 # Only these are embedded, so a long source costs little more than reading it.
-_CANDIDATES = 24
-_COSINE_WEIGHT = 0.5
-_STEM_LETTERS = 5
+_CANDIDATES = 14
+# Each is in shares of the claim's words. A sentence's neighbours often say who or what it is about.
+_COSINE_WEIGHT, _NEIGHBOUR_BONUS, _COST_OF_A_WORD = 0.3, 0.05, 0.001
+_NEIGHBOURS_PART = 0.3
+_STEM_LETTERS, _REMEMBERED_TOKENS = 5, 1 << 16
 # Chinese and Japanese have no spaces, so each character counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\d+(?:[.,]\d+)*|[^\W\d_\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -24,27 +28,26 @@ class Place(NamedTuple):
     end: int
 
 
-def words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+def terms(text: str) -> list[str]:
+    """Its words, in order, without their case and their endings."""
+    return list(chain.from_iterable(map(_terms_of_token, text.split())))
 
 
-def stem(word: str) -> str:
-    return word.replace(",", "") if word[0].isdigit() else word.removesuffix("s")[:_STEM_LETTERS]
+@lru_cache(_REMEMBERED_TOKENS)
+def _terms_of_token(token: str) -> tuple[str, ...]:
+    return tuple(
+        word.replace(",", "") if word[0].isdigit() else word.removesuffix("s")[:_STEM_LETTERS]
+        for word in _WORD.findall(token.lower())
+    )
 
 
 class Passage:
-    """Split and indexed once, however many rows have it."""
+    """Split once, however many rows have it."""
 
     def __init__(self, text: str) -> None:
         self.spans = sentences(text)
         self.texts = [text[start:end] for start, end in self.spans]
-        self.lengths: list[int] = []
-        self.holding: defaultdict[str, list[int]] = defaultdict(list)
-        for at, sentence in enumerate(self.texts):
-            own = words(sentence)
-            self.lengths.append(max(len(own), len(sentence.split())))
-            for term in set(map(stem, own)):
-                self.holding[term].append(at)
+        self.terms = list(map(terms, self.texts))
 
 
 class Candidates(NamedTuple):
@@ -55,11 +58,13 @@ class Candidates(NamedTuple):
 
     def choose(self, cosines: np.ndarray) -> list[int]:
         """Greedily, by the claim's rare words that are still uncovered and by meaning. The best comes first."""
-        uncovered, meaning = self.shares.copy(), _COSINE_WEIGHT * cosines
+        uncovered, worth = self.shares.copy(), _COSINE_WEIGHT * cosines - _COST_OF_A_WORD * self.lengths
+        beside = np.zeros(len(worth), bool)
         chosen: list[int] = []
         room, free = MOST_WORDS, np.ones(len(self.sentences), bool)
         while free.any():
-            best = int(np.where(free, uncovered.sum(axis=0) + meaning, -np.inf).argmax())
+            best = int(np.where(free, uncovered.sum(axis=0) + worth + _NEIGHBOUR_BONUS * beside, -np.inf).argmax())
+            beside |= np.abs(self.sentences - self.sentences[best]) == 1
             chosen.append(int(self.sentences[best]))
             uncovered[self.shares[:, best] > 0] = 0
             room -= self.lengths[best]
@@ -72,21 +77,26 @@ class Source:
     """One row's passages, with their sentences numbered through."""
 
     def __init__(self, passages: Sequence[tuple[int, Passage]]) -> None:
-        self._passages = [passage for _, passage in passages]
-        self._firsts = np.cumsum([0, *(len(passage.spans) for passage in self._passages)])
-        self.places = [Place(index, *span) for index, passage in passages for span in passage.spans]
-        self.texts = [text for passage in self._passages for text in passage.texts]
-        self._lengths = np.array([length for passage in self._passages for length in passage.lengths])
+        self._passages = passages
+        self._firsts = [0, *accumulate(len(passage.spans) for _, passage in passages)]
+        self.texts = [text for _, passage in passages for text in passage.texts]
+        self._terms = [own for _, passage in passages for own in passage.terms]
+
+    def place(self, sentence: int) -> Place:
+        at = bisect(self._firsts, sentence) - 1
+        index, passage = self._passages[at]
+        return Place(index, *passage.spans[sentence - self._firsts[at]])
 
     def candidates(self, claim: str) -> Candidates:
-        """The sentences that have most of the claim's words, each weighed by its rarity in the source."""
-        terms = sorted(set(map(stem, words(claim))))
-        has = np.zeros((len(terms), len(self.texts)), np.float32)
-        for passage, first in zip(self._passages, self._firsts, strict=False):
-            for row, term in enumerate(terms):
-                if found := passage.holding.get(term):
-                    has[row, first:][found] = 1
-        rarity = np.log((len(self.texts) + 1) / (has.sum(axis=1, keepdims=True) + 0.5))
+        """The sentences in or beside which are most of the claim's words, weighed by their rarity in the source."""
+        rows = {term: row for row, term in enumerate(dict.fromkeys(terms(claim)))}
+        wanted, count = set(rows).intersection, len(self.texts)
+        has = np.zeros((len(rows), count), np.float32)
+        has.flat[[rows[term] * count + at for at, own in enumerate(self._terms) for term in wanted(own)]] = 1
+        rarity = np.log((count + 1) / (has.sum(axis=1, keepdims=True) + 0.5))
         shares = has * rarity / max(rarity.sum(), 1e-9)
-        best = np.sort(np.argsort(-shares.sum(axis=0), kind="stable")[:_CANDIDATES])
-        return Candidates(best, shares[:, best], self._lengths[best])
+        padded = np.concatenate([[0], shares.sum(axis=0), [0]])
+        promise = padded[1:-1] + _NEIGHBOURS_PART * np.maximum(padded[:-2], padded[2:])
+        best = np.sort(np.argsort(-promise, kind="stable")[:_CANDIDATES])
+        lengths = [max(len(self._terms[at]), len(self.texts[at].split())) for at in best]
+        return Candidates(best, shares[:, best], np.array(lengths))

@@ -11,6 +11,7 @@ import sentencex
 _LONGEST_SENTENCE, _LONGEST_CLAIM = 360, 600
 _LINE = re.compile(r"[^\r\n]+(?:(?<=[a-z,]) ?\r?\n(?=[a-z])[^\r\n]+)*")
 """A line that breaks off within a sentence, as in wrapped text, goes on."""
+_ONE_SENTENCE = re.compile(r"(\w[\w ,:;'’\"“”()/&%$|–—-]*+(?<! )[.!?]?) *")
 _BULLET = re.compile(r"\s*(?:(?:[-*+•·>]|#{1,6}|\(?\d{1,2}[.)])\s+)*")
 _CITATION = r"\s?(?:\[(?:\^|doc ?|source:? ?)?\d{1,3}(?:\s?[,–-]\s?\d{1,3})*\]|【[^】]{1,40}】)"
 _MARKUP = re.compile(rf"{_CITATION}|(?<=\])\([^()\s]{{1,500}}\)|(?<!\w)\*+|\*+(?!\w)|__|`|[\[\]|]", re.IGNORECASE)
@@ -43,6 +44,10 @@ def sentences(text: str, longest: int = _LONGEST_SENTENCE) -> list[Span]:
     spans = []
     for line in _LINE.finditer(text):
         start = bullet.end() if (bullet := _BULLET.match(text, line.start(), line.end())) else line.start()
+        # Most lines of a web page are one short sentence, and need no splitter.
+        if line.end() - start <= longest and (whole := _ONE_SENTENCE.fullmatch(text, start, line.end())):
+            spans.append(Span(*whole.span(1)))
+            continue
         content = re.sub(r"[\r\n]", " ", text[start : line.end()])
         ends = {found["end_index"] for found in sentencex.get_sentence_boundaries("en", content)}
         if content.islower() or len(content) > longest * len(ends) or not content.isascii():

@@ -57,7 +57,6 @@ class Support(Task):
         Role("hypothesis", ("hypothesis", "answer", "response", "claim", "summary", "sentence2")),
     )
     own_settings = ("premise_column", "hypothesis_column", *CASCADE_SETTINGS)
-    usual_threshold = 0.8
     uses_esim = True
     headings = ("answer, with its weakest claim marked", "evidence")
     wanting = SUPPORT[0]
@@ -183,7 +182,5 @@ def _with_evidence(stated: list[tuple[Source, Span, str]], encoder: Encoder) -> 
         # Rounded, so that the last digits, which a batch can change, do not choose the evidence.
         chosen = own.choose(np.einsum("sw,w->s", vectors[others], vectors[claim]).round(3))
         evidence = " ".join(source.texts[at] for at in sorted(chosen))
-        found.append(
-            _Claim(span, text, [source.places[at] for at in sorted(chosen)], evidence, source.texts[chosen[0]])
-        )
+        found.append(_Claim(span, text, list(map(source.place, sorted(chosen))), evidence, source.texts[chosen[0]]))
     return found
