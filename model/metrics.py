@@ -14,6 +14,11 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
 
 
+def empty_table() -> np.ndarray:
+    """It takes the shape of whatever is added to it."""
+    return np.array(0)
+
+
 def confusion_matrix(labels: np.ndarray, predictions: np.ndarray, classes: int) -> np.ndarray:
     """A row for each given label, a column for each prediction."""
     return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)

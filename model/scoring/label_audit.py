@@ -10,18 +10,14 @@ from model import metrics
 from model.data.labels import NOT_ENTAILED, TWO_WAY
 
 
-def _zero() -> np.ndarray:
-    return np.array(0)
-
-
 @dataclass(frozen=True)
 class LabelAudit:
     """If any label says only `not_entailment`, all labels and predictions are read as two classes."""
 
-    confusion: np.ndarray = field(default_factory=_zero)
+    confusion: np.ndarray = field(default_factory=metrics.empty_table)
     """A column for each prediction; a row for each label, and a last one for `not_entailment`."""
-    reliability: np.ndarray = field(default_factory=_zero)
-    two_way_reliability: np.ndarray = field(default_factory=_zero)
+    reliability: np.ndarray = field(default_factory=metrics.empty_table)
+    two_way_reliability: np.ndarray = field(default_factory=metrics.empty_table)
 
     @classmethod
     def of(cls, probabilities: np.ndarray, labels: np.ndarray) -> "LabelAudit":

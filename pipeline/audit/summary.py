@@ -32,11 +32,6 @@ class Example(NamedTuple):
     given: str | None
 
 
-def _zero() -> np.ndarray:
-    """A table that takes the shape of whatever is added to it."""
-    return np.array(0)
-
-
 @dataclass
 class Summary:
     parts: int = 0
@@ -52,10 +47,10 @@ class Summary:
     rejected_by_part: Counter[str] = field(default_factory=Counter)
     lost_by_part: Counter[str] = field(default_factory=Counter)
     """Rows of damaged parts whose input is gone."""
-    predictions: np.ndarray = field(default_factory=_zero)
-    confidences: np.ndarray = field(default_factory=_zero)
+    predictions: np.ndarray = field(default_factory=metrics.empty_table)
+    confidences: np.ndarray = field(default_factory=metrics.empty_table)
     """For each bin of confidence: rows, labelled rows and right answers."""
-    similarities: np.ndarray = field(default_factory=_zero)
+    similarities: np.ndarray = field(default_factory=metrics.empty_table)
     audit: LabelAudit = field(default_factory=LabelAudit)
     most_confident: list[Example] = field(default_factory=list)
     least_confident: list[Example] = field(default_factory=list)
