@@ -14,8 +14,9 @@ from model.data.text import read_texts
 from model.scoring.settings import Settings
 from model.scoring.tasks.classify import Classify
 from model.scoring.tasks.support import task
+from model.scoring.tasks.support.claims import claims
 from model.scoring.tasks.support.evidence import MOST_WORDS
-from model.scoring.tasks.support.splitting import claims, sentences
+from model.scoring.tasks.support.splitting import sentences
 from tests.support.jobs import SHARED, TOLERANCE, needs_shared, pairs
 
 FILLER = " ".join(f"Item {number} of the catalogue was moved to shelf {number * 7}." for number in range(900))
@@ -84,6 +85,13 @@ def test_classes_come_from_names_or_descriptions(tmp_path):
         ]
 
 
+@pytest.mark.parametrize(("name", "content"), [("c.yaml", "a: x\nb: y\na: z"), ("c.json", '{"a": "x", "a": "y"}')])
+def test_a_class_file_may_not_repeat_a_name(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match="same name"):
+        model.load(task="classify", classes=tmp_path / name)
+
+
 def test_classes_that_differ_by_a_word_are_told_apart_whatever_the_batch():
     scorer = model.load(task="classify", classes="card_arrival,card_declined,transfer_declined,transfer_fee")
     texts = ["The shop refused my card.", "Why was I charged for sending money?", "When will my new card come?"]
@@ -130,7 +138,24 @@ def test_evidence_is_found_anywhere_and_given_as_offsets(support):
     ],
 )
 def test_claims_are_the_sentences_that_state_something(answer, expected):
-    assert [answer[start:end] for start, end in claims(answer)] == expected
+    assert [answer[slice(*claim.span)] for claim in claims(answer)] == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("**Opening hours**\nIt opens at nine.\n\n**It is free.**", ["It opens at nine.", "It is free."]),
+        ("It opens at nine.\nSource: shop.pdf", ["It opens at nine."]),
+        ("It opens (Source: doc1.pdf). It shuts [shop.pdf].", ["It opens.", "It shuts."]),
+        ("It opens (Li et al., 2020). It shut (March 2020).", ["It opens.", "It shut (March 2020)."]),
+        ("It does not sell:\n\n* maps\n* old books", ["It does not sell maps", "It does not sell old books"]),
+        ("It sells the following:\n1. Maps.\nIt is new\n- and big", ["It sells Maps.", "It is new", "and big"]),
+        ("It has two rules:\n- Dogs must wait outside.", ["Dogs must wait outside."]),
+        ("Here are the facts:\n- It opens at nine", ["It opens at nine"]),
+    ],
+)
+def test_a_claim_is_read_without_its_citations_and_with_its_lead_in(answer, expected):
+    assert [claim.reading for claim in claims(answer)] == expected
 
 
 @given(
@@ -161,6 +186,12 @@ def test_unusable_sources_have_a_reason(support, monkeypatch):
         "blank",
         "",
     ]
+
+
+def test_a_list_that_pandas_wrote_into_a_cell_is_not_taken_for_a_text(support):
+    cells = [*map(str, (["A dog.", None], [None], [])), '["A dog"] runs', "[1] A [dog]"]
+    _, reasons = support.score_usable(pa.array(cells), pa.array(["A dog."] * 5))
+    assert ["JSON Lines" in reason for reason in reasons] == [True] * 3 + [False] * 2
 
 
 @settings(max_examples=10)

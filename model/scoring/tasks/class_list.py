@@ -19,8 +19,12 @@ ClassList = tuple[tuple[str, str], ...]
 def class_list(given: Any) -> ClassList:
     if isinstance(given, str | os.PathLike):
         text = os.fspath(given)
-        is_file = text.lower().endswith((".json", ".yaml", ".yml"))
-        given = _read(text) if is_file else [name for name in text.split(",") if name.strip()]
+        if text.lower().endswith((".json", ".yaml", ".yml")):
+            given = _read(text)
+        elif text.startswith(("[", "{")):
+            raise ValueError("give the names with only commas between, as in sport,politics, or a JSON or YAML file")
+        else:
+            given = [name for name in text.split(",") if name.strip()]
     items = given.items() if isinstance(given, Mapping) else [(x, x) if isinstance(x, str) else x for x in given]
     if not all(
         isinstance(item, list | tuple)
@@ -38,13 +42,18 @@ def class_list(given: Any) -> ClassList:
     return classes
 
 
+class _Loader(yaml.BaseLoader):
+    """Leaves `no` and `007` as text, and a repeated name as two."""
+
+    construct_mapping: Any = yaml.BaseLoader.construct_pairs
+
+
 def _read(path: str) -> Any:
-    """YAML's base loader leaves `no` and `007` as text."""
     try:
-        content = storage.read(storage.canonical(path))
-        document = json.loads(content) if path.lower().endswith(".json") else yaml.load(content, yaml.BaseLoader)
+        content, is_json = storage.read(storage.canonical(path)), path.lower().endswith(".json")
+        document = json.loads(content, object_pairs_hook=list) if is_json else yaml.load(content, _Loader)
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise ValueError(f"cannot read {path} ({error})") from None
-    if not isinstance(document, dict | list):
+    if not isinstance(document, list):
         raise ValueError(f"{path} should hold `name: description` for each class, or a list of names")
     return document

@@ -30,7 +30,9 @@ class Classify(Task):
     @classmethod
     def check(cls, settings: "Settings") -> None:
         if len(settings.classes) < 2 - settings.multi_label:
-            raise InputError("--task=classify needs at least two classes, such as --classes=sport,politics,science")
+            raise InputError(
+                "--task=classify needs at least two classes, as --classes=sport,politics,science or in a .yaml file"
+            )
         if settings.multi_label and (not settings.nli_model or settings.escalate_to):
             raise InputError(
                 "--multi_label needs one cross-encoder to read every class; "

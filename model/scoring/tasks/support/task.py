@@ -1,5 +1,6 @@
 """Rows to claims and their evidence, and the claims' scores back to rows."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,8 +16,8 @@ from model.data.labels import SUPPORT
 from model.data.text import MAX_CHARACTERS, Column, as_bytes, as_passages, texts_of
 from model.scoring.tasks.base import CASCADE_SETTINGS, Prepared, Task, require_entailment
 from model.scoring.tasks.support.blend import Blend
+from model.scoring.tasks.support.claims import Claim, claims
 from model.scoring.tasks.support.evidence import Passage, Place, Source
-from model.scoring.tasks.support.splitting import Span, claims, plain
 
 if TYPE_CHECKING:
     from model.scoring.models import Models
@@ -27,12 +28,14 @@ WEAKEST_CLAIM, WEAKEST_EVIDENCE, CLAIMS = "weakest_claim", "weakest_evidence", "
 _PLACE = pa.struct(dict.fromkeys(Place._fields, pa.int32()))
 _CLAIM = pa.struct({"start": pa.int32(), "end": pa.int32(), "score": pa.float32(), "evidence": pa.list_(_PLACE)})
 _CONTEXT_CHARACTERS = 200
+# As pandas writes a list into a CSV cell.
+_WRITTEN_LIST = re.compile(r"""\[(?:(?:['"]|None,).*(?:['"]|None)|None)?\]""", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class _Claim:
-    span: Span
-    text: str
+    stated: Claim
+    as_written: str
     places: list[Place]
     evidence: str
     best_sentence: str
@@ -91,14 +94,14 @@ class Support(Task):
                 rows.append((source_of(None if passages is None else tuple(passages)), _answer(answer)))
             except _UnusableError as error:
                 reasons[row] = str(error)
-        by_row = [[(source, span, answer[slice(*span)]) for span in claims(answer)] for source, answer in rows]
+        by_row = [[(source, claim, answer[slice(*claim.span)]) for claim in claims(answer)] for source, answer in rows]
         found = _with_evidence([claim for own in by_row for claim in own], models.encoder)
         beginnings = [" ".join(source.texts[:100])[:MAX_CHARACTERS] if self.embedded else "" for source, _ in rows]
         return _Claims(
             texts_of(beginnings, [answer if self.embedded else "" for _, answer in rows]),
             texts_of(
                 [claim.evidence for claim in found],
-                [plain(claim.text) for claim in found],
+                [claim.stated.reading for claim in found],
                 [claim.best_sentence for claim in found],
             ),
             np.repeat(np.arange(len(rows)), np.array(list(map(len, by_row)), int)),
@@ -111,10 +114,11 @@ class Support(Task):
         rows = list(pairwise(np.searchsorted(prepared.owners, np.arange(len(prepared.texts) + 1)).tolist()))
         weakest = [first + int(scores[first:end].argmin()) for first, end in rows]
         described = [
-            (*claim.span, score, claim.places) for claim, score in zip(prepared.claims, scores.tolist(), strict=True)
+            (*claim.stated.span, score, claim.places)
+            for claim, score in zip(prepared.claims, scores.tolist(), strict=True)
         ]
         return verdicts.probabilities[weakest], {
-            WEAKEST_CLAIM: pa.array([prepared.claims[at].text for at in weakest], pa.string()),
+            WEAKEST_CLAIM: pa.array([prepared.claims[at].as_written for at in weakest], pa.string()),
             WEAKEST_EVIDENCE: pa.array([prepared.claims[at].evidence for at in weakest], pa.string()),
             CLAIMS: pa.array([described[first:end] for first, end in rows], pa.list_(_CLAIM)),
         }
@@ -139,6 +143,8 @@ def _source_reader() -> Any:
         if passages is None:
             raise _UnusableError("premise is null")
         texts = _decoded([passage or b"" for passage in passages], "premise", LONGEST_SOURCE)
+        if len(texts) == 1 and _WRITTEN_LIST.fullmatch(texts[0]):
+            raise _UnusableError("premise is a list that was written as one text; save it as JSON Lines or Parquet")
         if not (source := Source([(index, passage_of(text)) for index, text in enumerate(texts)])).texts:
             raise _UnusableError("premise is blank" if passages else "premise is an empty list")
         return source
@@ -167,20 +173,20 @@ def _decoded(contents: list[bytes], role: str, longest: int) -> list[str]:
     raise _UnusableError(f"{role} is longer than {longest:,} characters")
 
 
-def _with_evidence(stated: list[tuple[Source, Span, str]], encoder: Encoder) -> list[_Claim]:
-    candidates = [source.candidates(plain(text)) for source, _, text in stated]
+def _with_evidence(stated: list[tuple[Source, Claim, str]], encoder: Encoder) -> list[_Claim]:
+    candidates = [source.candidates(claim.reading) for source, claim, _ in stated]
     groups = [
-        [plain(text), *(source.texts[at] for at in own.sentences)]
-        for (source, _, text), own in zip(stated, candidates, strict=True)
+        [claim.reading, *(source.texts[at] for at in own.sentences)]
+        for (source, claim, _), own in zip(stated, candidates, strict=True)
     ]
     texts = texts_of([text for group in groups for text in group])
     vectors = encoder.embed(texts.sentences, np.arange(len(texts.sentences))).vectors
     numbers = np.split(texts.sides[0], np.cumsum(list(map(len, groups)), dtype=int))
 
     found = []
-    for (source, span, text), own, (claim, *others) in zip(stated, candidates, numbers, strict=False):
+    for (source, claim, text), own, (number, *others) in zip(stated, candidates, numbers, strict=False):
         # Rounded, so that the last digits, which a batch can change, do not choose the evidence.
-        chosen = own.choose(np.einsum("sw,w->s", vectors[others], vectors[claim]).round(3))
+        chosen = own.choose(np.einsum("sw,w->s", vectors[others], vectors[number]).round(3))
         evidence = " ".join(source.texts[at] for at in sorted(chosen))
-        found.append(_Claim(span, text, list(map(source.place, sorted(chosen))), evidence, source.texts[chosen[0]]))
+        found.append(_Claim(claim, text, list(map(source.place, sorted(chosen))), evidence, source.texts[chosen[0]]))
     return found
