@@ -41,6 +41,4 @@ def score_pieces(scorer: Scorer, pieces: Iterable[Piece], pace: Pace, on_step: C
             done += len(step.reasons)
             on_step(step)
         for piece, outcome in zip(batch, Outcome.joined(steps).cut(map(len, batch)), strict=True):
-            for row, fault in piece.faults.items():
-                outcome.reasons[row] = fault
-            yield piece, outcome
+            yield piece, piece.explained(outcome)

@@ -1,11 +1,13 @@
 """Finds the columns that hold a file's texts and labels, however they are spelled."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from model.data.text import Column, as_bytes, as_passages
 from model.errors import InputError
@@ -73,6 +75,14 @@ class ColumnChoice:
         wanted = ([given] if given else role.usual for role, given in zip(self.roles, self.given, strict=True))
         return all(present.intersection(map(fold, candidates)) for candidates in wanted)
 
+    def texts(self, table: pa.Table, names: Sequence[str], unread: Collection[int]) -> dict[str, pa.ChunkedArray]:
+        """By role. Null in the rows that could not be read, whose cells may be in the wrong columns."""
+        texts = {role.name: role.plain(table[name]) for role, name in zip(self.roles, names, strict=True)}
+        if not unread:
+            return texts
+        is_unread = np.isin(np.arange(len(table)), list(unread))
+        return {role: pc.if_else(is_unread, pa.scalar(None, own.type), own) for role, own in texts.items()}
+
     def label_column(self, schema: pa.Schema) -> "LabelColumn":
         wanted = [self.label] if self.label else ["label", "gold_label"]
         present = [match for name in wanted for match in _spellings(schema.names, name)]
@@ -84,7 +94,8 @@ class ColumnChoice:
         texts = self.text_columns(schema.names, source)
         for role, name in zip(self.roles, texts, strict=True):
             if not role.accepts(kind := schema.field(name).type):
-                remedy = "; for a list of passages use --task=support" if is_list(kind) else ""
+                for_lists = "keep only each passage's text" if role.may_be_list else "use --task=support"
+                remedy = f"; for a list of passages {for_lists}" if is_list(kind) else ""
                 raise InputError(
                     f"column {name!r} of {source} holds {kind}, not text; "
                     f"choose a text column with --{role.name}_column{remedy}"

@@ -10,7 +10,7 @@ from model import storage
 from model.data.columns import ColumnChoice
 from model.data.sources import Source, SourceReader
 
-LABEL = "label"
+LABEL, FAULT = "label", "fault"
 
 
 def read_rows(
@@ -19,25 +19,27 @@ def read_rows(
     sample: int | None = None,
     extras: Callable[[Source], dict[str, pa.Field]] = lambda _: {},
 ) -> pa.Table:
-    """A column for each role, `label`, and any that `extras` names. With `sample`, only so many rows are ever held."""
+    """A column for each role, `label`, `fault` and each of `extras`. With `sample`, no more rows are ever held."""
 
     def read(item: tuple[Source, np.ndarray | None]) -> list[pa.Table]:
         source, rows = item
         columns, more = choice.resolve(source.schema, source.file.path), extras(source)
         wanted = [*columns.texts, columns.label.name, *more]
         with closing(SourceReader()) as reader:
-            whole = (table for table, _ in reader.read(source, 0, source.rows, wanted))
+            found = reader.read(source, 0, source.rows, wanted) if rows is None else reader.pick(source, rows, wanted)
             return [
                 pa.table(
-                    {role.name: role.plain(table[name]) for role, name in zip(choice.roles, columns.texts, strict=True)}
+                    choice.texts(table, columns.texts, faults)
                     | {LABEL: pa.array(columns.label.read(table), pa.string())}
+                    | {FAULT: pa.array([faults.get(row) for row in range(len(table))], pa.string())}
                     | {field.name: _as(table[name], field.type) for name, field in more.items()}
                 )
-                for table in (whole if rows is None else reader.pick(source, rows, wanted))
+                for table, faults in found
             ]
 
     chosen = _random_rows(sources, sample) if sample else [None] * len(sources)
-    empty = pa.table({role.name: role.plain(pa.nulls(0)) for role in choice.roles} | {LABEL: pa.nulls(0, pa.string())})
+    texts = {role.name: role.plain(pa.nulls(0)) for role in choice.roles}
+    empty = pa.table(texts | dict.fromkeys((LABEL, FAULT), pa.nulls(0, pa.string())))
     tables = [table for own in storage.in_parallel(read, zip(sources, chosen, strict=True)) for table in own]
     return pa.concat_tables([empty, *tables], promote_options="default")
 

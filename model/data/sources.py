@@ -117,13 +117,17 @@ class SourceReader:
             self.close()
             self._idle = key, reader, stack.pop_all()
 
-    def pick(self, source: Source, rows: np.ndarray, wanted: Sequence[str | None]) -> Iterator[pa.Table]:
+    def pick(self, source: Source, rows: np.ndarray, wanted: Sequence[str | None]) -> Iterator[Rows]:
         """Some rows, by their ascending numbers. Only the slices that hold them are read."""
         cuts = source.layout.cuts
         for at in np.unique(np.searchsorted(cuts, rows, "right") - 1).tolist():
             own = rows[(rows >= cuts[at]) & (rows < cuts[at + 1])]
-            tables = (table for table, _ in self.read(source, cuts[at], int(own[-1]) + 1, wanted))
-            yield from picked_rows(tables, own - cuts[at])
+            first = cuts[at]
+            for table, faults in self.read(source, first, int(own[-1]) + 1, wanted):
+                here = own[(own >= first) & (own < first + len(table))] - first
+                kept = {place: faults[row] for place, row in enumerate(here.tolist()) if row in faults}
+                yield from (Rows(picked, kept) for picked in picked_rows([table], here))
+                first += len(table)
 
     def close(self) -> None:
         self._take(None)

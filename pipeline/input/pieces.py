@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from model import storage
 from model.data.batching import runs
@@ -33,6 +32,12 @@ class Piece:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def explained(self, outcome: Outcome) -> Outcome:
+        """With the true reasons for the rows that could not be read."""
+        for row, fault in self.faults.items():
+            outcome.reasons[row] = fault
+        return outcome
+
     @property
     def share_of_batch(self) -> float:
         return batch_share(len(self), sum(column.nbytes for column in (*self.carried, *self.texts)))
@@ -49,10 +54,7 @@ def read_pieces(
     wanted = [*spellings(schema.names, source.schema.names).values(), *columns.texts, columns.label.name]
     try:
         for table, faults in reader.read(source, item.start, item.start + item.rows, wanted):
-            texts = [role.plain(table[name]) for role, name in zip(choice.roles, columns.texts, strict=True)]
-            if faults:
-                unread = np.isin(np.arange(len(table)), list(faults))
-                texts = [pc.if_else(unread, pa.scalar(None, column.type), column) for column in texts]
+            texts = list(choice.texts(table, columns.texts, faults).values())
             rows = np.arange(start, start := start + len(table))
             yield Piece(item, rows, conform(table, schema), texts, columns.label.read(table), faults)
     except Exception:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from model.data.discovery import find_files
 from model.data.formats.base import SLICE_ROWS
-from model.data.sampling import LABEL, read_rows
+from model.data.sampling import FAULT, LABEL, read_rows
 from model.data.sources import Source, SourceReader, surveyed
 from model.errors import show
 from model.scoring import agreement
@@ -60,8 +60,10 @@ def preview(job: Job, beam_arguments: Sequence[str]) -> None:
     measured = read_rows(sources, job.settings.columns, max(wanted, _ROWS_MEASURED))
     sample = measured.take(np.sort(np.random.default_rng(0).permutation(len(measured))[:wanted]))
     texts = sample.columns[: len(task.roles)]
-    piece = Piece(Slice("", "", "", 0, 0, 0, "", 0), np.arange(len(sample)), [], texts, sample[LABEL].to_pylist(), {})
-    outcome = scorer.outcome(texts)
+    faults = {row: fault for row, fault in enumerate(sample[FAULT].to_pylist()) if fault}
+    nowhere = Slice("", "", "", 0, 0, 0, "", 0)
+    piece = Piece(nowhere, np.arange(len(sample)), [], texts, sample[LABEL].to_pylist(), faults)
+    outcome = piece.explained(scorer.outcome(texts))
     summary = summarise(piece, outcome, task, first_row_in_part=0)
     measures = findings.measures(summary, task.classes)
     warnings = findings.warnings(summary, job.scorer) + findings.changed_types(sources, schema)

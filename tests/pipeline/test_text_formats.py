@@ -8,7 +8,7 @@ from itertools import pairwise
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from model import evaluate
@@ -17,6 +17,7 @@ from model.data.formats import json_lines
 from model.data.formats.base import SLICE_ROWS
 from model.data.sources import SourceReader, surveyed
 from model.scoring.settings import Settings
+from model.training.dataset import read_dataset
 from tests.support.jobs import job, manifest, pairs, rejected, scored
 
 ROWS = [
@@ -123,6 +124,13 @@ def test_a_broken_record_is_a_reject_with_its_line(tmp_path):
     ]
 
 
+def test_the_preview_and_training_reject_the_rows_that_the_job_does(tmp_path, capsys):
+    (source := tmp_path / "a.csv").write_text("premise,hypothesis\n" + "a,b\n" * 3 + "a dog, a cat,Two animals.\n")
+    assert job(source, tmp_path / "out", "--preview") == 0
+    assert "1 rejected; the row has another number of cells than the header: 1" in capsys.readouterr().out
+    assert len(read_dataset([str(source)], Settings().hints).pairs) == 3
+
+
 def test_an_odd_json_text_costs_only_its_row(tmp_path):
     contexts = [["One.", "Two."], "Three.", ["a", 3], float("nan"), [], ["Four."]]
     rows = [{"contexts": own, "answer": {} if own == ["Four."] else "Two."} for own in contexts]
@@ -130,7 +138,7 @@ def test_an_odd_json_text_costs_only_its_row(tmp_path):
     table = scored(source, tmp_path / "out", "--task=support", "--max_rejected_fraction=1")
     assert table["contexts"].to_pylist() == [["One.", "Two."], ["Three."]]
     assert rejected(tmp_path / "out")["reason"].to_pylist() == [
-        "contexts is not text (line 3)",
+        "contexts is not a text or a list of texts; keep only each passage's text (line 3)",
         "premise is null",
         "premise is an empty list",
         "answer is not text (line 6)",
@@ -158,6 +166,28 @@ def test_json_keys_may_come_late_and_values_keep_their_form(tmp_path):
         "late": None,
     }
     assert last == late | {"n": "0.5", "meta": {"a": None, "b": True}, "none": "{}"}
+
+
+JSON_VALUES = st.recursive(
+    st.sampled_from([None, True, 1, 1.5, 2**60 + 1, "xy"]),
+    lambda inner: st.lists(inner, max_size=2) | st.fixed_dictionaries({"k": inner}),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(JSON_VALUES, min_size=1, max_size=3))
+@example([{"k": 1.5}, {"k": True}])
+@example([[1.5], [True]])
+@example([1, True])
+def test_no_json_value_changes_to_fit_its_column(tmp_path_factory, values):
+    def strict(value):
+        return json.loads(json.dumps(value).replace("true", '"true"'))
+
+    source = tmp_path_factory.mktemp("json") / "a.jsonl"
+    source.write_text("".join(json.dumps({"premise": "a", "hypothesis": "b", "x": x}) + "\n" for x in values))
+    for value, row in zip(values, rows_of(source), strict=True):
+        assert row["x"] in (json.dumps(value), [value]) or strict(row["x"]) == strict(value)
 
 
 @pytest.mark.parametrize(

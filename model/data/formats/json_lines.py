@@ -157,7 +157,8 @@ def _with_texts_checked(kinds: dict[str, pa.DataType], record: Record) -> Record
         value = record.value.get(key)
         fitting = (str, type(None)) if kind == _TEXTS else (str, int, float, type(None))
         if not all(type(each) in fitting for each in (value if kind == _TEXTS and type(value) is list else [value])):
-            fault = record.fault or f"{key} is not text (line {record.last_line})"
+            wanted = "a text or a list of texts; keep only each passage's text" if kind == _TEXTS else "text"
+            fault = record.fault or f"{key} is not {wanted} (line {record.last_line})"
             record = record._replace(value=record.value | {key: None}, fault=fault)
     return record
 
@@ -167,9 +168,18 @@ def _type_of(values: list[Any]) -> pa.DataType:
     with suppress(*_UNFIT):
         if kinds == {str, list} and _type_of([value for value in values if isinstance(value, list)]) == _TEXTS:
             return _TEXTS
-        if (len(kinds) < 2 or kinds == {int, float}) and _is_writable(kind := pa.array(values).type):
+        if _is_writable(kind := pa.array(values).type) and not _loses_booleans(values, kind):
             return kind
     return pa.string()
+
+
+def _loses_booleans(values: list[Any], kind: pa.DataType) -> bool:
+    """Among floats, at any depth, Arrow reads true as 1.0."""
+    if pa.types.is_struct(kind):
+        return any(_loses_booleans([value.get(key.name) for value in values if value], key.type) for key in kind)
+    if pa.types.is_list(kind):
+        return _loses_booleans([item for value in values if value for item in value], kind.value_type)
+    return pa.types.is_floating(kind) and bool in map(type, values)
 
 
 def _holding_both(left: pa.DataType, right: pa.DataType) -> pa.DataType:
