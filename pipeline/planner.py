@@ -116,6 +116,8 @@ def _refuse_differences(job: Job, before: dict[str, Any], now: dict[str, Any]) -
         raise InputError(
             f"{job.output} was made with another model or other settings: {'; '.join(differences)}. "
             "Add --overwrite to replace it, or choose another --output"
+            + "; the results of files that have left the input cannot be made again"
+            * job.request.append
         )
 
 

@@ -1,15 +1,17 @@
 """Beam's options, with the defaults that each runner needs for this graph. The user's own always win."""
 
 import argparse
+import difflib
 import importlib
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from model.errors import InputError
 from model.flags import Parser
 from model.runtime.processor import usable_cores
+from pipeline.launch import flags
 
 _DASK_MODULE = "apache_beam.runners.dask.dask_runner"
 # Beam's threads read, tokenise and write. A few keep any number of the scoring processes fed.
@@ -27,7 +29,9 @@ def beam_options(arguments: Sequence[str]) -> PipelineOptions:
     kind = runner.rpartition(".")[2].lower().removesuffix("runner")
     if kind == "dask":
         _register_dask_options()
-    given = _parser().parse_args(arguments)
+    given, unknown = _parser().parse_known_args(arguments)
+    if unknown:
+        _refuse(unknown, known=vars(given))
 
     if given.direct_num_workers < 0:
         raise InputError(
@@ -54,6 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     for group in {group.__name__: group for group in PipelineOptions.__subclasses__()}.values():
         group._add_argparse_args(parser)
     return parser
+
+
+def _refuse(unknown: list[str], known: Iterable[str]) -> None:
+    own, typed = flags.parser(), unknown[0].lstrip("-").partition("=")[0]
+    close = difflib.get_close_matches(typed, [*vars(own.parse_args([])), *known], n=1, cutoff=0.8)
+    own.error(f"unrecognized arguments: {' '.join(unknown)}" + "".join(f"; --{name} may be meant" for name in close))
 
 
 def _register_dask_options() -> None:

@@ -74,6 +74,12 @@ def warnings(job: Job, history: History, others: list[Slice], wanted: list[Slice
             f"{sum(item.rows for item in leaving):,} rows of files that are no longer in the input, "
             f"such as {leaving[0].path}, were {fate}{cause}."
         )
+    outdated = [item for item in others if item.path in plan.sources and item.part in in_view]
+    if job.request.append and not job.request.overwrite and (changed := last_versions(outdated, history)):
+        found.append(
+            f"{sum(item.rows for item in changed):,} rows of files that have since changed, such as {changed[0].path}, "
+            "were replaced; for --append to keep each day's rows, give each day's file its own name."
+        )
     if orphans := in_view - parts - {item.part for item in others}:
         found.append(f"{len(orphans):,} parts of which no record is left were {fate}.")
     return found

@@ -63,6 +63,16 @@ def test_append_keeps_and_counts_departed_files_and_follows_the_schema(days, out
     assert "kept from files" in (output / "_report.html").read_text()
 
 
+def test_append_warns_when_a_new_day_has_an_old_days_name(days, output):
+    scored(days[0], output, "--append")
+    save(pairs(3, 10), days[0] / "a.parquet")
+    assert days_in(scored(days[0], output, "--append")) == [1]
+    (warning,) = manifest(output)["warnings"]
+    assert warning.startswith("5 rows of files that have since changed")
+    scored(days[0], output, "--append")
+    assert manifest(output)["warnings"] == []
+
+
 def test_parts_are_set_aside_until_others_are(days, output):
     first = scored(days[0], output)
     assert days_in(scored(days[1], output)) == [1]
