@@ -1,16 +1,18 @@
 """`--task=classify` and `--task=embed`."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 import model
 from benchmarks.measure import Bench, seconds_of
-from benchmarks.strong import STRONG
+from benchmarks.strong import ENCODER, STRONG
 from model import metrics
 
 _TEMPLATE = "This text is about {}."
+_ONNX_ENCODER = "Xenova/all-MiniLM-L6-v2"
 _PEER_PAIRS = 240
 
 
@@ -54,15 +56,25 @@ def classify(bench: Bench) -> None:
 
 
 def embed(bench: Bench) -> None:
-    """Once loaded."""
-    texts, stsb, encode = (
-        bench.table("mnli_train")["hypothesis"].unique(),
-        bench.table("stsb_test"),
-        model.load(task="embed").embed,
-    )
-    exact, cosines = encode(texts), (encode(stsb["premise"]) * encode(stsb["hypothesis"])).sum(axis=1)
-    rho = metrics.spearman(cosines, stsb["score"].to_numpy())
-    print(f"{len(texts) / seconds_of(partial(encode, texts)):,.0f} texts/s; STS-B test {100 * rho:.1f}")
+    """Once loaded, beside fastembed with all-MiniLM-L6-v2. That does not sort by length, so the texts come sorted."""
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    TextEmbedding.add_custom_model(_ONNX_ENCODER, PoolingType.MEAN, True, ModelSource(hf=_ONNX_ENCODER), dim=384)
+    peer, stsb = TextEmbedding(_ONNX_ENCODER, str(bench.scratch)), bench.table("stsb_test").to_pydict()
+    texts = bench.table("mnli_train")["hypothesis"].unique().to_pylist()
+    encoders: dict[str, Callable[[list[str]], np.ndarray]] = {
+        "embedded": model.load(task="embed").embed,
+        "all-MiniLM-L6-v2 on pairscore": model.load(task="embed", encoder_model=ENCODER).embed,
+        "all-MiniLM-L6-v2 on fastembed": lambda texts: np.stack(list(peer.embed(texts, batch_size=32))),
+    }
+    for name, encode in encoders.items():
+        rho = metrics.spearman(
+            (encode(stsb["premise"]) * encode(stsb["hypothesis"])).sum(axis=1), np.array(stsb["score"])
+        )
+        timed = texts if name == "embedded" else sorted(texts[: 5 * bench.peer_rows], key=len)
+        print(f"{name}: {len(timed) / seconds_of(partial(encode, timed)):,.0f} texts/s; STS-B test {100 * rho:.1f}")
+    exact = encoders["embedded"](texts)
     for kind in ("float16", "int8"):
         stored = model.load(task="embed", embedding_type=kind).embed(texts).astype(np.float32)
         both = zip(_neighbours(exact), _neighbours(stored / np.linalg.norm(stored, axis=1, keepdims=True)), strict=True)

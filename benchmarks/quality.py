@@ -49,7 +49,7 @@ def languages(bench: Bench) -> None:
         MULTILINGUAL: model.load(nli_model=MULTILINGUAL, embeddings="none"),
     }
     for name in ("xnli_de_dev", "xnli_zh_dev"):
-        table = bench.sample(name, bench.peer_rows // 4)
+        table = bench.sample(name, 2 * bench.peer_rows)
         for kind, scorer in scorers.items():
             outcome = scorer.outcome([table["premise"], table["hypothesis"]])
             accuracy = pc.mean(pc.equal(table["label"], outcome.scores["predicted_label"])).as_py()

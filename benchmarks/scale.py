@@ -3,8 +3,10 @@
 import importlib
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from benchmarks.measure import Bench, seconds_of
 from model.data.formats.parquet import cut_points
 from model.data.sources import SourceReader
+from pipeline import run
 from pipeline.input.pieces import read_pieces
 from pipeline.input.slices import Input
 from pipeline.launch import flags
@@ -22,15 +25,22 @@ from pipeline.output.plan import Plan
 from pipeline.output.stored import plan_to_json
 from pipeline.planner import make_plan
 
+_FINISHED_FILES = 100_000
 
-def rows(bench: Bench) -> None:
-    """SNLI's sentences in new pairings, in one row group."""
+
+def _million(bench: Bench) -> pa.Table:
+    """SNLI's sentences in new pairings."""
     table = bench.table("snli_train")
     order = np.arange(1_000_000)
     shifted = (order + order // len(table)) % len(table)
-    many = pa.table(
+    return pa.table(
         {"premise": table["premise"].take(order % len(table)), "hypothesis": table["hypothesis"].take(shifted)}
     )
+
+
+def rows(bench: Bench) -> None:
+    """In one row group."""
+    many = _million(bench)
     sources = [bench.saved(many[:count], str(count)) for count in (100_000, 1_000_000)]
     rounds = [[bench.job(source) for source in sources] for _ in range(bench.repeats)]
     small, large = np.median(rounds, axis=0)
@@ -49,6 +59,25 @@ def files(bench: Bench) -> None:
     marks = [path.stat().st_mtime for path in (bench.output / "_state" / "receipts").iterdir()]
     committing = (bench.output / "_SUCCESS").stat().st_mtime - max(marks)
     print(f"whole job {usage.seconds:.0f} s and {usage.peak_megabytes:.0f} MB, of which the commit {committing:.1f} s")
+
+
+def daily(bench: Bench) -> None:
+    """What a run opens when 10 files have joined 100,000 finished ones. In a bucket each would be a request."""
+    table, folder, opened = bench.table("snli_train"), bench.scratch / "daily", Counter[str]()
+    folder.mkdir()
+    for at in range(_FINISHED_FILES + 10):
+        if at == _FINISHED_FILES:
+            bench.job(folder, "--embeddings=none")
+        pq.write_table(table[at : at + 1], folder / f"{at}.parquet")
+
+    def note(event: str, arguments: tuple) -> None:
+        if event == "open" and (path := Path(str(arguments[0]))).is_relative_to(bench.scratch):
+            is_finished = path.parent == folder and int(path.stem) < _FINISHED_FILES
+            opened["finished inputs" if is_finished else path.parent.name] += 1
+
+    sys.addaudithook(note)
+    took = seconds_of(partial(run.main, [f"--input={folder}", f"--output={bench.output}", "--embeddings=none"]))
+    print(f"{took:.0f} s; finished inputs opened: {opened.pop('finished inputs', 0)}; by folder: {dict(opened)}")
 
 
 def billion(bench: Bench) -> None:
@@ -104,8 +133,8 @@ def formats(bench: Bench) -> None:
 
 
 def preview(bench: Bench) -> None:
-    """Its estimates beside the job itself."""
-    source = bench.data / "snli_train.parquet"
+    """Its estimates for a million rows, beside the job itself."""
+    source = bench.saved(_million(bench), "million")
     command = [sys.executable, "-m", "pipeline.run", f"--input={source}", "--preview"]
     took = seconds_of(lambda: print(*subprocess.check_output(command, text=True).splitlines()[-2:], sep="\n"))
     seconds, size = bench.job(source).seconds, sum(path.stat().st_size for path in bench.output.glob("part-*"))
