@@ -45,8 +45,7 @@ def make_base_esim(work: Workshop, corpus: Corpus, wordnet: WordNet, start: str,
             learning_rate=1.5e-3,
         ),
     ]
-    if not (work / "plain.parquet").exists():
-        write_pairs(plain_cases(corpus, random.Random(0)), work / "plain.parquet")
+    plain = work.pairs("plain.parquet", lambda: plain_cases(corpus, random.Random(0)))
     student = "student0"
     work.train(student, ["gold"], start, objectives="labels", epochs=2, learning_rate=2e-3, dev=dev)
     for number, lesson in enumerate(rounds, 1):
@@ -57,7 +56,7 @@ def make_base_esim(work: Workshop, corpus: Corpus, wordnet: WordNet, start: str,
         work.label(answers, questions, model=work / student, nli_model=TEACHER, embeddings="none")
         work.train(
             f"student{number}",
-            [rest, answers, "plain.parquet"],
+            [rest, answers, plain],
             start=student,
             objectives="labels,teacher_scores=2",
             epochs=lesson.epochs,

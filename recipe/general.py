@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,12 +12,17 @@ import model
 from model.bundle.files import read_bundle, write_bundle
 from recipe.captions import TEACHER
 from recipe.corpus import MORE_PROSE, Corpus, Pair, half_by_premise, read_pairs, write_pairs
-from recipe.rule_pairs import Edits, unrelated
-from recipe.selection import most_doubtful
+from recipe.new_pairs import look_alikes, variations
+from recipe.rule_pairs import Edits, among_others, unrelated
+from recipe.selection import Quota, for_teacher, most_doubtful
+from recipe.wordnet import WordNet
 from recipe.workshop import Workshop
 
-_QUESTIONS = {"generated_unlabelled": 36_000, "wikisplit_unlabelled": 5_000, "creak_unlabelled": 4_000}
+_UNLABELLED = {"generated_unlabelled": 36_000, "wikisplit_unlabelled": 5_000, "creak_unlabelled": 4_000}
+_PROSE_QUOTA = Quota(searched=2, doubtful=0.55, disputed=0.33)
+_CAPTION_QUOTA = Quota(searched=1.5, doubtful=0.3, disputed=0.17)
 _UNRELATED, _SWAPS, _NUMBERS, _NAMES = 14_000, 12_000, 4_000, 4_000
+_PASSAGES = 24_000
 _KEPT_TWINS = 0.6
 _LONGEST_WORDS = 70
 # Going back towards the base costs little on general text, and regains much on captions.
@@ -25,62 +31,96 @@ _BASE_SHARE = 0.3
 
 class Lesson(NamedTuple):
     number: int
-    captions: int
     by_rule: float
     """As a share of the counts above."""
-    learning_rate: float
-    weight_decay: float
     dropout: float
+    flags: dict[str, object]
 
 
-_LESSONS = Lesson(1, 90_000, 1.0, 2e-3, 0.05, 0.15), Lesson(2, 180_000, 0.35, 9e-4, 0.01, 0.07)
+_FIRST = Lesson(1, 1.0, 0.15, {"epochs": 2, "batch_size": 128, "learning_rate": 2e-3, "weight_decay": 0.05})
+_SECOND = Lesson(2, 0.35, 0.07, {"epochs": 2, "batch_size": 128, "learning_rate": 9e-4, "weight_decay": 0.01})
+_THIRD = Lesson(3, 0.35, 0.07, {"epochs": 3, "batch_size": 256, "learning_rate": 1e-3, "weight_decay": 0.05})
 
 
-def make_general_esim(work: Workshop, corpus: Corpus, base: str) -> str:
-    """Gives the name of the finished bundle, which keeps the word vectors and the encoder of `base`."""
-    captions, prose = corpus.gold_of("captions"), corpus.gold_of("prose")
-    prose += [pair for name in MORE_PROSE for pair in corpus.read(name)]
-    prose = [pair for pair in prose if len(f"{pair.premise} {pair.hypothesis}".split()) <= _LONGEST_WORDS]
+class Course:
+    """Its lessons keep the word vectors and the encoder of `base`."""
 
-    def made(name: str, make: Callable[[], list[Pair]]) -> str:
-        if not (work / name).exists():
-            write_pairs(make(), work / name)
-        return name
+    def __init__(self, work: Workshop, corpus: Corpus, wordnet: WordNet, base: str) -> None:
+        self._work, self._corpus, self._wordnet, self._base = work, corpus, wordnet, base
+        self._captions = corpus.gold_of("captions")
+        prose = [*corpus.gold_of("prose"), *(pair for name in MORE_PROSE for pair in corpus.read(name))]
+        self._prose = [pair for pair in prose if len(f"{pair.premise} {pair.hypothesis}".split()) <= _LONGEST_WORDS]
 
-    def doubtful() -> list[Pair]:
-        student = model.load(work / base, embeddings="none")
-        return [pair for name, count in _QUESTIONS.items() for pair in most_doubtful(student, corpus.read(name), count)]
+    def run(self) -> str:
+        """Gives the name of the finished bundle."""
+        prose = self._work.pairs("prose.parquet", lambda: self._prose)
+        with ThreadPoolExecutor(1) as beside:
+            teaching = beside.submit(self._taught, "general", self._doubtful_unlabelled)
+            first = self._learn(_FIRST, self._base, [prose, self._some_captions(1, 90_000)])
+            unlabelled = teaching.result()
+        start = _drawn_back(self._work, first, self._base)
+        second = self._learn(_SECOND, start, [prose, self._some_captions(2, 180_000), unlabelled])
+        weaknesses = [
+            self._taught("prose", partial(self._weaknesses, second, "prose")),
+            self._taught("captions", partial(self._weaknesses, second, "captions")),
+        ]
+        undisputed = "undisputed_prose.parquet", self._remembered("remembered3", "undisputed_captions.parquet")
+        passages = self._work.pairs("passages.parquet", lambda: among_others(self._prose, _PASSAGES, random.Random(0)))
+        return self._learn(_THIRD, second, [*undisputed, *weaknesses, unlabelled, passages])
 
-    def teach() -> None:
-        questions = made("general_questions.parquet", doubtful)
-        work.label("general_answers", questions, nli_model=TEACHER, embeddings="none")
-
-    def learn(lesson: Lesson, start: str, more: list[str]) -> str:
-        number, matched = lesson.number, corpus.folder / "mnli_dev_matched.parquet"
-        # The base's own scores on captions carry over what its teacher taught it there.
-        chosen = made(f"captions{number}.parquet", lambda: random.Random(number).sample(captions, lesson.captions))
-        work.label(f"remembered{number}", chosen, model=work / base, embeddings="none", precision="float32")
-        by_rule = made(f"by_rule{number}.parquet", lambda: corpus.allowed(_by_rule(prose, captions, lesson)))
+    def _learn(self, lesson: Lesson, start: str, sources: list[str]) -> str:
+        work, name, matched = self._work, f"general{lesson.number}", self._corpus.folder / "mnli_dev_matched.parquet"
+        by_rule = work.pairs(
+            f"by_rule{lesson.number}.parquet",
+            lambda: self._corpus.allowed(_by_rule(self._prose, self._captions, lesson)),
+        )
         work.train(
-            f"general{number}",
-            [made("prose.parquet", lambda: prose), by_rule, f"remembered{number}", *more],
+            name,
+            [sources[0], by_rule, *sources[1:]],
             start,
             objectives="labels,teacher_scores=2",
-            epochs=2,
-            batch_size=128,
-            learning_rate=lesson.learning_rate,
-            weight_decay=lesson.weight_decay,
             set=[f"esim.dropout={lesson.dropout}", f"esim.classifier_dropout={lesson.dropout}"],
-            seed=number - 1,
-            dev=work / made("choosing.parquet", lambda: half_by_premise(read_pairs(matched), 0)),
+            seed=lesson.number - 1,
+            dev=work / work.pairs("choosing.parquet", lambda: half_by_premise(read_pairs(matched), 0)),
+            **lesson.flags,
         )
-        return f"general{number}"
+        return name
 
-    with ThreadPoolExecutor(1) as beside:
-        teaching = beside.submit(teach)
-        first = learn(_LESSONS[0], base, [])
-        teaching.result()
-    return learn(_LESSONS[1], _drawn_back(work, first, base), ["general_answers"])
+    def _taught(self, name: str, questions: Callable[[], list[Pair]]) -> str:
+        asked = self._work.pairs(f"{name}_questions.parquet", questions)
+        self._work.label(f"{name}_answers", asked, nli_model=TEACHER, embeddings="none")
+        return f"{name}_answers"
+
+    def _some_captions(self, number: int, count: int) -> str:
+        chosen = self._work.pairs(
+            f"captions{number}.parquet", lambda: random.Random(number).sample(self._captions, count)
+        )
+        return self._remembered(f"remembered{number}", chosen)
+
+    def _remembered(self, name: str, captions: str) -> str:
+        """The base's own scores on captions carry over what its teacher taught it there."""
+        self._work.label(name, captions, model=self._work / self._base, embeddings="none", precision="float32")
+        return name
+
+    def _doubtful_unlabelled(self) -> list[Pair]:
+        student = model.load(self._work / self._base, embeddings="none")
+        return [
+            pair
+            for name, count in _UNLABELLED.items()
+            for pair in most_doubtful(student, self._corpus.read(name), count)
+        ]
+
+    def _weaknesses(self, bundle: str, domain: str) -> list[Pair]:
+        """Public pairs whose label the student disputes, and new ones that it is unsure of. The rest is written."""
+        student, encoder = (model.load(self._work / bundle, embeddings=sides) for sides in ("none", "premise"))
+        rng = random.Random(0)
+        if domain == "prose":
+            gold, new, quota = self._prose, variations(self._prose, self._wordnet, encoder, rng), _PROSE_QUOTA
+        else:
+            gold, new, quota = self._captions, look_alikes(self._captions, encoder, rng), _CAPTION_QUOTA
+        asked, rest = for_teacher(student, gold, self._corpus.allowed(new), quota)
+        write_pairs(rest, self._work / f"undisputed_{domain}.parquet")
+        return asked
 
 
 def _drawn_back(work: Workshop, student: str, base: str) -> str:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -16,12 +16,32 @@ _NUMBER_WORDS = ["two", "three", "four", "five", "six", "seven", "eight", "nine"
 # Between two parties, these make their order matter little or not at all.
 _SYMMETRIC = re.compile(r"\b(?:and|or|with|is|was|are|were|met|meets?|married|near|next|beside|like|as)\b|,")
 _LONGEST_WORDS, _MOST_WORDS_BETWEEN = 16, 4
+_MOST_OTHERS, _PASSAGE_WORDS, _RARE_WORD_PREMISES = 3, 95, 400
 
 
 def unrelated(prose: list[Pair], count: int, rng: random.Random) -> list[Pair]:
     """A premise with another's hypothesis."""
     chosen = rng.sample(prose, count + 1)
     return [Pair(one.premise, other.hypothesis, "neutral") for one, other in pairwise(chosen)]
+
+
+def among_others(prose: list[Pair], count: int, rng: random.Random) -> list[Pair]:
+    """A premise among other sentences that have a rare word of the hypothesis, as a claim's evidence does."""
+    holding = defaultdict(list)
+    for premise in sorted({pair.premise for pair in prose}):
+        for word in set(premise.lower().split()):
+            holding[word].append(premise)
+    made = []
+    for pair in rng.sample(prose, count):
+        rare = [word for word in pair.hypothesis.lower().split() if 0 < len(holding[word]) <= _RARE_WORD_PREMISES]
+        passage = [pair.premise]
+        for word in rng.sample(rare, min(len(rare), _MOST_OTHERS)):
+            other = rng.choice(holding[word])
+            if other not in passage and len(" ".join([*passage, other]).split()) <= _PASSAGE_WORDS:
+                passage.insert(rng.randint(0, len(passage)), other)
+        if len(passage) > 1:
+            made.append(pair._replace(premise=" ".join(passage)))
+    return made
 
 
 class Edits:

@@ -3,10 +3,12 @@
 import hashlib
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from model.bundle.files import CONFIG_FILE
+from recipe.corpus import Pair, write_pairs
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Workshop:
             self.folder.mkdir(parents=True, exist_ok=True)
             stamp.write_text(digest)
         return stamp.exists() and stamp.read_text() == digest
+
+    def pairs(self, name: str, make: Callable[[], list[Pair]]) -> str:
+        if not (self / name).exists():
+            write_pairs(make(), self / name)
+        return name
 
     def train(self, bundle: str, sources: list[str], start: str | None = None, **flags: object) -> None:
         if not (self / bundle / CONFIG_FILE).exists():

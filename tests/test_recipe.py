@@ -7,7 +7,7 @@ import pytest
 import model
 from recipe.corpus import HELD_OUT, SENTENCES_PER_SOURCE, Corpus, Pair
 from recipe.new_pairs import look_alikes, variations
-from recipe.rule_pairs import Edits
+from recipe.rule_pairs import Edits, among_others
 from recipe.selection import Quota, for_teacher
 from recipe.wordnet import WordNet
 from recipe.workshop import Workshop
@@ -65,6 +65,13 @@ def test_an_edit_comes_with_a_twin_that_keeps_the_meaning():
     assert all(sorted(a.hypothesis.rstrip(".").split()) == sorted(b.hypothesis.rstrip(".").split()) for a, b in swaps)
     assert swaps
     assert numbers
+
+
+def test_a_premise_among_others_keeps_its_label_and_gains_only_sentences_with_a_word_of_the_hypothesis():
+    fox, hen = Pair("a fox ran", "the fox moved", "entailment"), Pair("one fox ate hens", "nothing ate", "neutral")
+    gold = [fox, hen, Pair("it rains", "it pours", "neutral")]
+    made = {pair for seed in range(20) for pair in among_others(gold, 3, random.Random(seed))}
+    assert made == {fox._replace(premise=f"{a.premise} {b.premise}") for a, b in [(fox, hen), (hen, fox)]}
 
 
 def test_steps_made_from_other_data_are_not_reused(tmp_path):

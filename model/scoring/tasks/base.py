@@ -65,7 +65,7 @@ class Task:
 
     @classmethod
     def usual_threshold(cls, settings: "Settings") -> float:
-        """The confidence below which a cascade escalates. This one sends on under a third of SNLI dev."""
+        """The confidence below which a cascade escalates."""
         return 0.82
 
     @classmethod
