@@ -14,7 +14,7 @@ SECTIONS = {
         *(strong.cascade, strong.cross_encoder, strong.sentence_encoder, strong.distil),
         *(whole_job.peers, quality.peer_accuracy, rates.steady, esim.esim),
         *(quality.embedded, quality.languages, quality.audit),
-        *(support.support, support.support_hub, support.support_speed, support.support_peer),
+        *(support.support, support.support_hub, support.support_speed),
         *(one_column.classify, one_column.embed),
         *(scale.rows, scale.files, scale.daily, scale.billion, scale.wide, scale.formats, scale.preview, scale.lives),
     )

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 import model
 from benchmarks.measure import Bench, seconds_of
 from model import metrics
+from model.scoring.scorer import Scorer
 from model.scoring.tasks.support.blend import shared_pairs
 from model.scoring.tasks.support.evidence import terms
 
@@ -48,23 +49,27 @@ def support_speed(bench: Bench) -> None:
     """On WiCE, once loaded. The peer reads every chunk of a source and takes the best."""
     from sentence_transformers import CrossEncoder
 
-    table, few = bench.table("support_wice_dev"), bench.sample("support_wice_dev", bench.peer_rows // 50)
-    peer, embedded, hub = (
-        CrossEncoder(HUB).float(),
-        model.load(task="support"),
-        model.load(task="support", nli_model=HUB),
-    )
+    table, few = bench.table("support_wice_dev"), bench.sample("support_wice_dev", bench.peer_rows // 10)
     trials: dict[str, tuple[pa.Table, Callable]] = {
-        "every chunk": (few, partial(_every_chunk, peer)),
-        "hub model": (few, lambda rows: hub.score(rows["premise"], rows["hypothesis"])),
-        "embedded": (table, lambda rows: embedded.score(rows["premise"], rows["hypothesis"])),
+        "every chunk": (few, partial(_every_chunk, CrossEncoder(HUB).float())),
+        "hub model": (few, partial(_supported, model.load(task="support", nli_model=HUB))),
+        "embedded": (table, partial(_supported, embedded := model.load(task="support"))),
     }
-    for name, (rows, run) in trials.items():
-        run(rows[:1] if name == "every chunk" else rows[:60])
-    seconds = bench.medians({name: partial(seconds_of, partial(run, rows)) for name, (rows, run) in trials.items()})
+    scores = {}
+
+    def run(name: str) -> None:
+        rows, score = trials[name]
+        scores[name] = np.array(score(rows))
+
+    for name, (_, score) in trials.items():
+        score(table[:1] if name == "every chunk" else table[:60])
+    seconds = bench.medians({name: partial(seconds_of, partial(run, name)) for name in trials})
     rates = {name: len(rows) / seconds[name] for name, (rows, _) in trials.items()}
-    for name, rate in rates.items():
-        print(f"{name}: {rate:.2f} rows/s on {len(trials[name][0])} rows, {rate / rates['every chunk']:.0f}x")
+    for name, (rows, _) in trials.items():
+        print(
+            f"{name}: {rates[name]:.2f} rows/s on {len(rows)} rows, {rates[name] / rates['every chunk']:.0f}x; "
+            f"ROC AUC {metrics.roc_auc(scores[name], _labels(rows)):.3f}"
+        )
     text = " ".join(table["premise"].to_pylist()).split(" ")
     for length in (1000, 10_000):
         sources = [" ".join(text[at * length : (at + 1) * length]) for at in range(30)]
@@ -72,14 +77,8 @@ def support_speed(bench: Bench) -> None:
         print(f"{length:,} words: {took / 30 * 1000:.1f} ms a row")
 
 
-def support_peer(bench: Bench) -> None:
-    """The peer's accuracy, on as many rows of WiCE as `--peer_rows` allows."""
-    from sentence_transformers import CrossEncoder
-
-    rows = bench.sample("support_wice_dev", bench.peer_rows // 10)
-    ours = model.load(task="support", nli_model=HUB).score(rows["premise"], rows["hypothesis"])["score_supported"]
-    for name, scores in {"every chunk": _every_chunk(CrossEncoder(HUB).float(), rows), "pairscore": ours}.items():
-        print(f"{name}: ROC AUC {metrics.roc_auc(np.array(scores), _labels(rows)):.3f} on {len(rows)} rows")
+def _supported(scorer: Scorer, rows: pa.Table) -> pa.ChunkedArray:
+    return scorer.score(rows["premise"], rows["hypothesis"])["score_supported"]
 
 
 def _every_chunk(peer: Any, rows: pa.Table) -> list[float]:

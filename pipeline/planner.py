@@ -13,8 +13,8 @@ from model.data.sampling import read_rows
 from model.data.sources import Source, surveyed
 from model.errors import InputError
 from model.scoring import agreement
-from model.scoring.scorer import Scorer
 from model.scoring.spec import deciding_results
+from pipeline import spare_scorer
 from pipeline.audit.findings import changed_types
 from pipeline.input.schemas import carried_schema
 from pipeline.input.slices import Input
@@ -85,7 +85,7 @@ def calibrated(job: Job, plan: Plan) -> Plan:
     if not (size := agreement.sample_size(sum(source.rows for source in sources), wanted)):
         return plan
     sample = read_rows(sources, job.settings.columns, size)
-    calibration = Scorer(job.scorer).calibration([sample[role.name] for role in job.scorer.task.roles])
+    calibration = spare_scorer.lend(job.scorer).calibration([sample[role.name] for role in job.scorer.task.roles])
     return replace(plan, record=plan.record._replace(calibration=calibration))
 
 

@@ -7,6 +7,7 @@ from apache_beam.utils.shared import Shared
 
 from model.scoring.scorer import Outcome, Scorer
 from model.scoring.spec import ScorerSpec
+from pipeline.spare_scorer import take_or_load
 
 
 def count(name: str, amount: int = 1) -> None:
@@ -27,7 +28,7 @@ class SharedScorer:
 
     def acquire(self, spec: ScorerSpec, on_load: Callable[[], None] = lambda: None) -> Scorer:
         def load() -> Scorer:
-            scorer = Scorer(spec)
+            scorer = take_or_load(spec)
             self._uncounted_loads += 1
             on_load()
             return scorer

@@ -1,5 +1,6 @@
 """Turns texts into the columns that the job adds."""
 
+import copy
 import math
 import threading
 from collections.abc import Iterable, Sequence
@@ -119,6 +120,12 @@ class Scorer:
 
     def prepare(self, columns: Sequence[Column]) -> tuple[Prepared, np.ndarray]:
         return self._task.prepare(columns, self._models)
+
+    def with_threshold(self, threshold: float | None) -> "Scorer":
+        """On the same loaded models."""
+        twin = copy.copy(self)
+        twin._threshold = threshold
+        return twin
 
     def cascade(self) -> Cascade:
         """Until `agreement` has chosen a threshold, it escalates everything."""

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +53,7 @@ def preview(job: Job, beam_arguments: Sequence[str]) -> None:
     scorer, calibration = Scorer(job.scorer), None
     if size := agreement.sample_size(rows, job.settings.agreement or 1):
         calibration = scorer.calibration(read_rows(sources, job.settings.columns, size).columns[: len(task.roles)])
-        scorer = Scorer(replace(job.scorer, threshold=calibration and calibration.threshold))
+        scorer = scorer.with_threshold(calibration.threshold if calibration else None)
     fixed_seconds = time.monotonic() - started
 
     measured = read_rows(sources, job.settings.columns, max(wanted, _ROWS_MEASURED))

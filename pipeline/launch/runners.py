@@ -10,7 +10,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from model.errors import InputError
-from pipeline import graph
+from pipeline import graph, spare_scorer
 from pipeline.job import Job, JobError
 from pipeline.launch import dataflow
 from pipeline.launch.options import beam_options
@@ -32,6 +32,7 @@ def execute(job: Job, plan: Plan | None, beam_arguments: Sequence[str]) -> bool:
 def _attached(job: Job, plan: Plan, options: PipelineOptions) -> bool:
     pipeline = _pipeline(options)
     with ExitStack() as stack:
+        stack.callback(spare_scorer.discard)
         try:
             stack.enter_context(locked(job.output))
             run = start(job, plan)
