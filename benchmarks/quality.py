@@ -54,6 +54,8 @@ def languages(bench: Bench) -> None:
             outcome = scorer.outcome([table["premise"], table["hypothesis"]])
             accuracy = pc.mean(pc.equal(table["label"], outcome.scores["predicted_label"])).as_py()
             print(f"{name}, {kind}: {accuracy:.1%} of {len(table)}; {outcome.foreign.mean():.0%} warned of", flush=True)
+    usage = bench.job(bench.saved(table[:300], "few"), f"--nli_model={MULTILINGUAL}", "--embeddings=none")
+    print(f"a job with it: {usage.peak_megabytes:,.0f} MB in the largest process, {usage.all_megabytes:,.0f} in all")
 
 
 def _share(scores: pa.Table, label: str) -> float:

@@ -21,7 +21,7 @@ def main() -> None:
 
     pairs = list(zip(table["premise"].to_pylist(), table["hypothesis"].to_pylist(), strict=True))
     scores = classifier.predict(pairs, batch_size=32, apply_softmax=True)
-    names = classifier.model.bundle.config.id2label
+    names = classifier.model.config.id2label
     table = table.append_column("predicted_label", [[names[at] for at in scores.argmax(axis=1).tolist()]])
     for at, name in names.items():
         table = table.append_column(f"score_{name}", [scores[:, at]])
