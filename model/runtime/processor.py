@@ -33,9 +33,9 @@ def faster_precision() -> str:
 
 
 def faster_hub_precision() -> str:
-    """A Transformer's large products gain from int8 with AVX2 alone too, though not against AVX-512's float32."""
+    """A Transformer's large products gain from int8 with AVX2 alone too."""
     description = _LINUX_DESCRIPTION.read_text() if _LINUX_DESCRIPTION.exists() else ""
-    gains = _has_int8_dot_products() or ("avx2" in description and "avx512f" not in description)
+    gains = _has_int8_dot_products() or "avx2" in description
     return "int8" if gains and not has_nvidia_driver() else "float32"
 
 

@@ -100,6 +100,23 @@ def test_int8_is_used_where_the_processor_gains_from_it(tmp_path, monkeypatch, f
     assert (np.abs(default - exact).max() > TOLERANCE) == quantises
 
 
+@pytest.mark.parametrize(
+    ("features", "precision"),
+    [
+        ("flags : sse2 avx", "float32"),
+        ("flags : sse2 avx2 fma", "int8"),
+        ("flags : sse2 avx2 avx512f", "int8"),
+        ("Features : fp asimd asimddp", "int8"),
+        ("Features : fp asimd", "float32"),
+    ],
+)
+def test_a_hub_model_gains_from_int8_on_more_processors(tmp_path, monkeypatch, features, precision):
+    (tmp_path / "cpuinfo").write_text(features)
+    monkeypatch.setattr(processor, "_LINUX_DESCRIPTION", tmp_path / "cpuinfo")
+    monkeypatch.setattr(processor, "has_nvidia_driver", lambda: False)
+    assert processor.faster_hub_precision() == precision
+
+
 def test_the_engine_for_gpus_gives_the_fast_paths_results(monkeypatch):
     def results(precision):
         return numbers(model.load(precision=precision).score(PREMISES, HYPOTHESES))
