@@ -38,10 +38,10 @@ class FastTransformer:
         """Without a pooling it is a classifier."""
         self._model = model = architecture_of(folder, config)
         self._stages = [
-            _stage(model, range(model.layers)[first : first + _LAYERS_TOGETHER], pooling or "cls", int8)
+            stage(model, range(model.layers)[first : first + _LAYERS_TOGETHER], pooling or "cls", int8)
             for first in range(0, model.layers, _LAYERS_TOGETHER)
         ]
-        self._stages += [] if pooling else [_head(model)]
+        self._stages += [] if pooling else [head(model)]
 
     def outputs(self, tokens: Ragged, rows: np.ndarray) -> np.ndarray:
         """Logits, or pooled states. A token is its id and its segment."""
@@ -58,7 +58,7 @@ class FastTransformer:
         return states[:, 0]
 
 
-def _stage(model: Architecture, layers: range, pooling: str, int8: bool) -> Kernel:
+def stage(model: Architecture, layers: range, pooling: str, int8: bool) -> Kernel:
     graph = Graph(int8)
     gain, offset = model.weights.layer("embeddings.LayerNorm")
     states = graph.input(3, len(gain))
@@ -98,7 +98,7 @@ def _feed_forward(model: Architecture, layer: int, states: Node, attended: Node)
     return graph.normalise(states + graph.dense(expanded, *contract), *output_norm, model.epsilon)
 
 
-def _head(model: Architecture) -> Kernel:
+def head(model: Architecture) -> Kernel:
     graph = Graph(int8=False)
     hidden, activation, output = model.head
     kernel, bias = model.weights.layer(hidden)

@@ -5,7 +5,9 @@ import pyarrow as pa
 import pytest
 
 import model
+from model.bundle.files import read_bundle
 from recipe.corpus import HELD_OUT, SENTENCES_PER_SOURCE, Corpus, Pair
+from recipe.cut_pairs import Cutter
 from recipe.new_pairs import look_alikes, variations
 from recipe.rule_pairs import Edits, among_others
 from recipe.selection import Quota, for_teacher
@@ -81,3 +83,14 @@ def test_steps_made_from_other_data_are_not_reused(tmp_path):
         source.write_text(content)
         answers.append(work.dedicate_to([source]))
     assert answers == [True, True, False]
+
+
+def test_cut_pairs_are_new_unlabelled_and_keep_phrases_whole():
+    gold = Pair("The mayor spoke, and he waved at us from a red bus.", "He rode in a bus on Friday.", "neutral")
+    new = Cutter(read_bundle(None).unpack(), random.Random(0)).new_pairs([gold], 200)
+    assert Pair("from a red bus.", gold.hypothesis) in new
+    assert Pair(gold.hypothesis, "from a red bus.") in new
+    assert Pair(*gold[:2]) not in new
+    assert {pair.label for pair in new} == {None}
+    brought_in = {word.strip(".,") for pair in new for word in " ".join(pair[:2]).split()}
+    assert ("blue" in brought_in, "buses" in brought_in) == (True, False)
