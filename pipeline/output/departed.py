@@ -74,7 +74,8 @@ def warnings(job: Job, history: History, others: list[Slice], wanted: list[Slice
             f"{sum(item.rows for item in leaving):,} rows of files that are no longer in the input, "
             f"such as {leaving[0].path}, were {fate}{cause}."
         )
-    outdated = [item for item in others if item.path in plan.sources and item.part in in_view]
+    digests = {item.source.file.path: item.digest for item in plan.inputs}
+    outdated = [item for item in others if digests.get(item.path) not in (None, item.digest) and item.part in in_view]
     if job.request.append and not job.request.overwrite and (changed := last_versions(outdated, history)):
         found.append(
             f"{sum(item.rows for item in changed):,} rows of files that have since changed, such as {changed[0].path}, "

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from model.bundle.files import EARLIER_EMBEDDED
 from model.errors import InputError
 from model.storage.local import LocalStorage
 from pipeline import graph
@@ -20,6 +21,7 @@ from pipeline.start import start
 from tests.support.folder_life import FolderLife, work
 from tests.support.jobs import (
     arguments,
+    assert_same_scores,
     committed,
     job,
     manifest,
@@ -71,6 +73,26 @@ def test_append_warns_when_a_new_day_has_an_old_days_name(days, output):
     assert warning.startswith("5 rows of files that have since changed")
     scored(days[0], output, "--append")
     assert manifest(output)["warnings"] == []
+
+
+def test_append_from_a_wider_input_doubles_nothing_and_calls_no_file_changed(days, output):
+    scored(days[0], output, "--append")
+    assert len(scored(days[0].parent, output, "--append")) == 15
+    assert manifest(output)["warnings"] == []
+
+
+@pytest.mark.parametrize("name", EARLIER_EMBEDDED)
+def test_a_folder_keeps_its_embedded_bundle_until_overwritten(days, output, tmp_path, capsys, name):
+    source, earlier = days[0], tmp_path / "earlier"
+    scored(source, output, f"--model={name}")
+    save(pairs(5, 5), source / "b.parquet")
+    assert_same_scores(scored(source, output), scored(source, earlier, f"--model={name}"))
+    assert manifest(output)["rows"]["reused"] == 5
+    assert capsys.readouterr().err.count(f"goes on with {name}") == 1
+
+    assert_same_scores(scored(source, output, "--overwrite"), scored(source, tmp_path / "newest"))
+    assert manifest(output)["fingerprints"] != manifest(earlier)["fingerprints"]
+    assert "goes on with" not in capsys.readouterr().err
 
 
 def test_parts_are_set_aside_until_others_are(days, output):
