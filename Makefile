@@ -37,7 +37,7 @@ hub: .venv/.hub
 bench: .venv/.dev .venv/.hub .venv/.bench
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(ARGS)
 
-bundle: .venv/.base
+bundle: .venv/.hub
 	$(BIN)/python -m recipe --data "$(DATA)" $(ARGS)
 
 cloud-setup cloud-build cloud-launch cloud-schedule: cloud-%:

@@ -13,7 +13,7 @@ SECTIONS = {
     for section in (
         *(strong.cascade, strong.cross_encoder, strong.sentence_encoder, strong.distil),
         *(whole_job.peers, quality.peer_accuracy, rates.steady, esim.esim),
-        *(quality.embedded, quality.languages, quality.audit),
+        *(quality.embedded, quality.languages, quality.language_check, quality.audit),
         *(support.support, support.support_hub, support.support_speed),
         *(one_column.classify, one_column.embed),
         *(scale.rows, scale.files, scale.daily, scale.billion, scale.wide, scale.formats, scale.preview, scale.lives),

@@ -45,7 +45,7 @@ class Bench:
         return table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:rows]))
 
     def reported_half(self) -> pa.Table:
-        """Of MultiNLI matched. The other half chose the embedded model's epoch and temperature."""
+        """Of MultiNLI matched. The other half chose the embedded model's recipe and temperature."""
         pairs = half_by_premise(read_pairs(self.data / "mnli_dev_matched.parquet"), 1)
         return pa.Table.from_pylist([pair._asdict() for pair in pairs])
 

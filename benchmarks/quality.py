@@ -1,5 +1,7 @@
 """Accuracy: the embedded model's, the peers', and the label audit's."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,12 +9,15 @@ import pyarrow.parquet as pq
 from cleanlab.filter import find_label_issues
 
 import model
-from benchmarks.measure import Bench
+from benchmarks.measure import Bench, seconds_of
 from benchmarks.probe import probe
 from benchmarks.whole_job import SENTENCE_TRANSFORMERS
 from model import metrics
+from model.backends.bundle import BundleBackend
 from model.bundle.config import NLI_CLASSES
+from model.bundle.files import EARLIER_EMBEDDED, read_bundle
 from model.data.labels import class_indices
+from model.data.text import read_texts
 from model.scoring.label_audit import LabelAudit
 from model.scoring.tasks.base import class_probabilities
 
@@ -24,7 +29,7 @@ def embedded(bench: Bench) -> None:
     """The model card's figures."""
     held_out = bench.reported_half()
     shuffled = held_out["hypothesis"].take(np.random.default_rng(0).permutation(len(held_out)))
-    for bundle in ("embedded", "embedded-1"):
+    for bundle in ("embedded", *reversed(EARLIER_EMBEDDED)):
         scorer = model.load(bundle, embeddings="none", precision="float32")
         print(bundle)
         for name, table in {
@@ -56,6 +61,16 @@ def languages(bench: Bench) -> None:
             print(f"{name}, {kind}: {accuracy:.1%} of {len(table)}; {outcome.foreign.mean():.0%} warned of", flush=True)
     usage = bench.job(bench.saved(table[:300], "few"), f"--nli_model={MULTILINGUAL}", "--embeddings=none")
     print(f"a job with it: {usage.peak_megabytes:,.0f} MB in the largest process, {usage.all_megabytes:,.0f} in all")
+
+
+def language_check(bench: Bench) -> None:
+    """Its cost on English, with the loading of the identifier if a row calls for it. The job tokenises in any case."""
+    for name in ("mnli_train", "snli_train"):
+        table, backend = bench.table(name), BundleBackend(read_bundle(None).unpack(), "float32")
+        texts, _ = read_texts(premise=table["premise"], hypothesis=table["hypothesis"])
+        backend.tokens(texts.sentences)
+        checking, job = seconds_of(partial(backend.foreign, texts)), bench.job(bench.data / f"{name}.parquet").seconds
+        print(f"{name}: {checking:.2f} s, {checking / job:.1%} of a job of {job:.1f} s", flush=True)
 
 
 def _share(scores: pa.Table, label: str) -> float:

@@ -130,7 +130,7 @@ def cascade(bench: Bench) -> None:
 
 
 def distil(bench: Bench) -> None:
-    """The labelling guide's loop. It starts from embedded-1, because the newer bundle has trained on these pairs."""
+    """The labelling guide's loop. It starts from embedded-1, because the newer bundles have trained on these pairs."""
     taught = bench.saved(bench.sample("mnli_extra_train", 50_000).drop_columns("label"), "pairs")
     bench.job(taught, "--model=embedded-1", f"--escalate_to={STRONG}", "--agreement=0.97", "--embeddings=none")
     student, held_out = bench.scratch / "student", bench.saved(bench.reported_half(), "held out")

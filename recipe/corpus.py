@@ -37,6 +37,10 @@ class Pair(NamedTuple):
     hypothesis: str
     label: str | None = None
 
+    @property
+    def words(self) -> int:
+        return len(f"{self.premise} {self.hypothesis}".split())
+
 
 class Corpus:
     def __init__(self, folder: Path) -> None:

@@ -1,11 +1,10 @@
-"""The embedded ESIM: the base one, taught general text without forgetting captions."""
+"""The general ESIM: the base one, taught general text without forgetting captions."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import model
@@ -13,7 +12,7 @@ from model.bundle.files import read_bundle, write_bundle
 from recipe.captions import TEACHER
 from recipe.corpus import MORE_PROSE, Corpus, Pair, half_by_premise, read_pairs, write_pairs
 from recipe.new_pairs import look_alikes, variations
-from recipe.rule_pairs import Edits, among_others, unrelated
+from recipe.rule_pairs import among_others, by_rule
 from recipe.selection import Quota, for_teacher, most_doubtful
 from recipe.wordnet import WordNet
 from recipe.workshop import Workshop
@@ -21,9 +20,7 @@ from recipe.workshop import Workshop
 _UNLABELLED = {"generated_unlabelled": 36_000, "wikisplit_unlabelled": 5_000, "creak_unlabelled": 4_000}
 _PROSE_QUOTA = Quota(searched=2, doubtful=0.55, disputed=0.33)
 _CAPTION_QUOTA = Quota(searched=1.5, doubtful=0.3, disputed=0.17)
-_UNRELATED, _SWAPS, _NUMBERS, _NAMES = 14_000, 12_000, 4_000, 4_000
 _PASSAGES = 24_000
-_KEPT_TWINS = 0.6
 _LONGEST_WORDS = 70
 # Going back towards the base costs little on general text, and regains much on captions.
 _BASE_SHARE = 0.3
@@ -32,7 +29,7 @@ _BASE_SHARE = 0.3
 class Lesson(NamedTuple):
     number: int
     by_rule: float
-    """As a share of the counts above."""
+    """As a share of the usual number of such pairs."""
     dropout: float
     flags: dict[str, object]
 
@@ -49,7 +46,7 @@ class Course:
         self._work, self._corpus, self._wordnet, self._base = work, corpus, wordnet, base
         self._captions = corpus.gold_of("captions")
         prose = [*corpus.gold_of("prose"), *(pair for name in MORE_PROSE for pair in corpus.read(name))]
-        self._prose = [pair for pair in prose if len(f"{pair.premise} {pair.hypothesis}".split()) <= _LONGEST_WORDS]
+        self._prose = [pair for pair in prose if pair.words <= _LONGEST_WORDS]
 
     def run(self) -> str:
         """Gives the name of the finished bundle."""
@@ -70,13 +67,15 @@ class Course:
 
     def _learn(self, lesson: Lesson, start: str, sources: list[str]) -> str:
         work, name, matched = self._work, f"general{lesson.number}", self._corpus.folder / "mnli_dev_matched.parquet"
-        by_rule = work.pairs(
+        made = work.pairs(
             f"by_rule{lesson.number}.parquet",
-            lambda: self._corpus.allowed(_by_rule(self._prose, self._captions, lesson)),
+            lambda: self._corpus.allowed(
+                by_rule(self._prose, self._captions, lesson.by_rule, random.Random(lesson.number))
+            ),
         )
         work.train(
             name,
-            [sources[0], by_rule, *sources[1:]],
+            [sources[0], made, *sources[1:]],
             start,
             objectives="labels,teacher_scores=2",
             set=[f"esim.dropout={lesson.dropout}", f"esim.classifier_dropout={lesson.dropout}"],
@@ -128,19 +127,3 @@ def _drawn_back(work: Workshop, student: str, base: str) -> str:
     mean = {name: value + _BASE_SHARE * (earlier.esim[name] - value) for name, value in own.esim.items()}
     write_bundle(replace(own, esim=mean), str(work / f"{student}_drawn_back"))
     return f"{student}_drawn_back"
-
-
-def _by_rule(prose: list[Pair], captions: list[Pair], lesson: Lesson) -> list[Pair]:
-    rng = random.Random(lesson.number)
-    edits = Edits(prose + rng.sample(captions, len(captions) // 10), rng)
-
-    def some(twins: Iterator[list[Pair]], count: int) -> list[Pair]:
-        chosen = islice(twins, round(lesson.by_rule * count))
-        return [pair for both in chosen for pair in both[: 1 + (rng.random() < _KEPT_TWINS)]]
-
-    return [
-        *unrelated(prose, round(lesson.by_rule * _UNRELATED), rng),
-        *some(edits.swapped_roles(), _SWAPS),
-        *some(edits.changed_numbers(), _NUMBERS),
-        *some(edits.changed_names(), _NAMES),
-    ]

@@ -1,8 +1,9 @@
 """Trains an ESIM to give the teacher's logits and, from each BiLSTM, the teacher's state at every word."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,74 +22,86 @@ from recipe.muon import muon_step
 from recipe.readings import COMPONENTS, STEPS_PER_DEVIATION, Readings
 
 _TEMPERATURE, _LABEL_SHARE = 2.0, 0.15
-_LEARNING_RATE, _WEIGHT_DECAY, _WARMUP_SHARE = 2e-3, 0.05, 0.02
-# By stage of the student: which of the teacher's depths it imitates, and that loss's weight at the start.
+_LEARNING_RATE, _WEIGHT_DECAY, _WARMUP_STEPS = 2e-3, 0.05, 193
+# By stage of the student: which of the teacher's depths it imitates, and that loss's weight at full pace.
 _IMITATED = {"encoded": (slice(0, 1), 4.0), "composed": (slice(1, 3), 12.0)}
 _FADING = 0.8
 _BATCH_TOKENS, _BATCHES_PER_STEP = 4400, 2
-_STEPS_BETWEEN_SAVES, _TOKENS_FOR_WORD_PART = 250, 200_000
+_STEPS_BETWEEN_SAVES, _STEPS_BETWEEN_REPORTS = 250, 1200
+_TOKENS_FOR_WORD_PART = 200_000
 
 
-class Syllabus(NamedTuple):
-    readings: Readings
+class Term(NamedTuple):
+    steps: int
     shares: np.ndarray
     """The chance that each pair is in an epoch."""
-    epochs: int
     dropout: float
+    pace: tuple[float, float]
+    """The share of the full learning rate at its start and at its end. The states' losses fade with it."""
 
 
-def imitate(start: Weights, syllabus: Syllabus, checkpoint: Path, report: Callable[[Weights], str]) -> Weights:
+class _Batch(NamedTuple):
+    rows: np.ndarray
+    dropout: float
+    pace: float
+
+
+def imitate(
+    start: Weights, readings: Readings, terms: list[Term], checkpoint: Path, report: Callable[[Weights], str]
+) -> Weights:
     """Resumes from `checkpoint`. Each batch of a step has a thread, which is faster than sharing each product."""
     torch.set_num_threads(1)
-    batches = [rows for epoch in range(syllabus.epochs) for rows in _batches(syllabus, np.random.default_rng(epoch))]
-    steps = len(batches) // _BATCHES_PER_STEP
-    loss, learner = _Loss(syllabus, start["embedding/table"], sum(map(len, batches)) / len(batches)), _Learner(start)
+    seeds, steps = count(), sum(term.steps for term in terms)
+    batches = [batch for term in terms for batch in _batches(term, readings.lengths, seeds)]
+    loss = _Loss(readings, start["embedding/table"], sum(len(batch.rows) for batch in batches) / steps)
+    learner = _Learner(start)
     if checkpoint.exists():
         learner.restore(checkpoint)
 
     def gradients(at: int) -> tuple[Tensor, ...]:
-        value = loss(learner.weights, batches[at], at / len(batches), np.random.default_rng(at))
+        dropout = student.Dropout(batches[at].dropout, np.random.default_rng(at))
+        value = loss(learner.weights, batches[at].rows, dropout, batches[at].pace)
         return torch.autograd.grad(value, list(learner.weights.values()))
 
     with ThreadPoolExecutor(_BATCHES_PER_STEP, initializer=partial(torch.set_flush_denormal, True)) as threads:
         for step in tqdm(range(learner.steps, steps), "imitating", steps, initial=learner.steps, mininterval=30):
             by_batch = threads.map(gradients, range(step * _BATCHES_PER_STEP, (step + 1) * _BATCHES_PER_STEP))
-            rate = _LEARNING_RATE * min((step + 1) / (_WARMUP_SHARE * steps + 1), 1 - step / steps)
+            rate = _LEARNING_RATE * min((step + 1) / _WARMUP_STEPS, batches[step * _BATCHES_PER_STEP].pace)
             learner.step([sum(each[1:], each[0]) for each in zip(*by_batch, strict=True)], rate, threads.map)
             if learner.steps % _STEPS_BETWEEN_SAVES == 0:
                 learner.save(checkpoint)
-            if learner.steps * syllabus.epochs % steps < syllabus.epochs:
+            if learner.steps % _STEPS_BETWEEN_REPORTS == 0:
                 tqdm.write(f"step {learner.steps:,}: {report(learner.exported(start))}")
     return learner.exported(start)
 
 
-def _batches(syllabus: Syllabus, rng: np.random.Generator) -> list[np.ndarray]:
-    """Shuffled, and each of nearly one shape."""
-    rows = np.flatnonzero(rng.random(len(syllabus.shares)) < syllabus.shares)
-    lengths = syllabus.readings.lengths[rows]
-    blurred = lengths + 2 * rng.random(lengths.shape)
-    order = np.lexsort((blurred[:, 1], blurred[:, 0] // 2))
-    stretches = runs(lengths[order].sum(axis=1).cumsum() // _BATCH_TOKENS)
-    return [rows[order[stretches[at]]] for at in rng.permutation(len(stretches))]
+def _batches(term: Term, lengths: np.ndarray, seeds: Iterator[int]) -> Iterator[_Batch]:
+    epochs = (_epoch(term.shares, lengths, np.random.default_rng(seed)) for seed in seeds)
+    paces = np.linspace(*term.pace, term.steps * _BATCHES_PER_STEP, endpoint=False).tolist()
+    return (_Batch(rows, term.dropout, pace) for pace, rows in zip(paces, chain.from_iterable(epochs), strict=False))
+
+
+def _epoch(shares: np.ndarray, lengths: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Shuffled batches, each of nearly one shape."""
+    rows = np.flatnonzero(rng.random(len(shares)) < shares)
+    blurred = lengths[rows] + 2 * rng.random((len(rows), 2))
+    rows = rows[np.lexsort((blurred[:, 1], blurred[:, 0] // 2))]
+    stretches = runs(lengths[rows].sum(axis=1).cumsum() // _BATCH_TOKENS)
+    return [rows[stretches[at]] for at in rng.permutation(len(stretches))]
 
 
 class _Loss:
-    def __init__(self, syllabus: Syllabus, table: np.ndarray, usual_rows: float) -> None:
-        self._readings, self._dropout, self._table, self._usual_rows = (
-            syllabus.readings,
-            syllabus.dropout,
-            table,
-            usual_rows,
-        )
-        self._tokens = Ragged.of(np.arange(len(syllabus.readings.ids)), syllabus.readings.lengths.ravel())
-        self._word_part = _word_part(syllabus.readings, table)
+    def __init__(self, readings: Readings, table: np.ndarray, rows_per_step: float) -> None:
+        self._readings, self._table, self._rows_per_step = readings, table, rows_per_step
+        self._tokens = Ragged.of(np.arange(len(readings.ids)), readings.lengths.ravel())
+        self._word_part = _word_part(readings, table)
 
-    def __call__(self, weights: student.Parameters, rows: np.ndarray, done: float, rng: np.random.Generator) -> Tensor:
+    def __call__(self, weights: student.Parameters, rows: np.ndarray, dropout: student.Dropout, pace: float) -> Tensor:
         readings = self._readings
         tokens, masks = zip(*(self._tokens.padded(2 * rows + side) for side in (0, 1)), strict=True)
         ids = [readings.ids[side.T] for side in tokens]
         valid = [torch.from_numpy(mask.T.copy()) for mask in masks]
-        stages = student.esim(weights, self._table, ids, valid, student.Dropout(self._dropout, rng))
+        stages = student.esim(weights, self._table, ids, valid, dropout)
         total = _of_logits(
             stages.logits, torch.from_numpy(readings.logits[rows]), torch.from_numpy(readings.labels[rows])
         )
@@ -100,8 +113,8 @@ class _Loss:
             shares = (valid[side] & torch.from_numpy(stored.any(axis=(2, 3)))) / (2 * valid[side].sum(0))
             for stage, (depths, weight) in _IMITATED.items():
                 errors = student.dense(weights, stage, getattr(stages, stage)[side]) - wanted[:, :, depths].flatten(2)
-                total = total + weight * (1 - _FADING * done) * (shares * errors.square().mean(2)).sum()
-        return total / (self._usual_rows * _BATCHES_PER_STEP)
+                total = total + weight * (1 - _FADING * (1 - pace)) * (shares * errors.square().mean(2)).sum()
+        return total / self._rows_per_step
 
 
 def _of_logits(logits: Tensor, teachers: Tensor, labels: Tensor) -> Tensor:
@@ -126,7 +139,8 @@ class _Learner:
     """ESIM's weights, a linear layer for each imitated stage, and their optimisers."""
 
     def __init__(self, start: Weights) -> None:
-        weights = {name: torch.tensor(value) for name, value in start.items() if name != "embedding/table"}
+        # Sorted, because Adam stores its state by position and a bundle loads in no fixed order.
+        weights = {name: torch.tensor(start[name]) for name in sorted(start) if name != "embedding/table"}
         self._momenta = {
             name: torch.zeros_like(value)
             for name, value in weights.items()

@@ -47,7 +47,7 @@ def look_alikes(gold: list[Pair], encoder: Scorer, rng: random.Random) -> list[P
 
 def _short_and_shuffled(new: set[Pair], gold: list[Pair], rng: random.Random) -> list[Pair]:
     new = new - {Pair(pair.premise, pair.hypothesis) for pair in gold}
-    short = sorted(pair for pair in new if len(f"{pair.premise} {pair.hypothesis}".split()) <= _LONGEST_WORDS)
+    short = sorted(pair for pair in new if pair.words <= _LONGEST_WORDS)
     return rng.sample(short, len(short))
 
 

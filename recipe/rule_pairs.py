@@ -4,7 +4,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from recipe.corpus import Pair
 
@@ -17,6 +17,24 @@ _NUMBER_WORDS = ["two", "three", "four", "five", "six", "seven", "eight", "nine"
 _SYMMETRIC = re.compile(r"\b(?:and|or|with|is|was|are|were|met|meets?|married|near|next|beside|like|as)\b|,")
 _LONGEST_WORDS, _MOST_WORDS_BETWEEN = 16, 4
 _MOST_OTHERS, _PASSAGE_WORDS, _RARE_WORD_PREMISES = 3, 95, 400
+_USUAL_UNRELATED, _USUAL_SWAPS, _USUAL_NUMBERS, _USUAL_NAMES = 14_000, 12_000, 4_000, 4_000
+_KEPT_TWINS = 0.6
+
+
+def by_rule(prose: list[Pair], captions: list[Pair], share: float, rng: random.Random) -> list[Pair]:
+    """Unrelated pairs and edits, `share` times as many as usual."""
+    edits = Edits(prose + rng.sample(captions, len(captions) // 10), rng)
+
+    def some(twins: Iterator[list[Pair]], count: int) -> list[Pair]:
+        chosen = islice(twins, round(share * count))
+        return [pair for both in chosen for pair in both[: 1 + (rng.random() < _KEPT_TWINS)]]
+
+    return [
+        *unrelated(prose, round(share * _USUAL_UNRELATED), rng),
+        *some(edits.swapped_roles(), _USUAL_SWAPS),
+        *some(edits.changed_numbers(), _USUAL_NUMBERS),
+        *some(edits.changed_names(), _USUAL_NAMES),
+    ]
 
 
 def unrelated(prose: list[Pair], count: int, rng: random.Random) -> list[Pair]:

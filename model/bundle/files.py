@@ -18,7 +18,7 @@ from model.errors import InputError
 
 FORMAT_VERSION = 1
 EMBEDDED = str(Path(__file__).parents[1] / "embedded")
-EARLIER_EMBEDDED = {"embedded-1": str(Path(__file__).parents[1] / "embedded-1")}
+EARLIER_EMBEDDED = {name: str(Path(__file__).parents[1] / name) for name in ("embedded-1", "embedded-2")}
 """By name. Each keeps only its configuration and the weights in which it differs from the embedded bundle."""
 CONFIG_FILE, TOKENIZER_FILE, WEIGHTS_FILE = "config.json", "tokenizer.json", "weights.safetensors"
 

@@ -63,7 +63,11 @@ class Settings:
     )
     column_prefix: str = setting("", "TEXT", "put before every added column")
 
-    model: str | None = setting(None, "FOLDER", "a bundle, local or gs://, or embedded-1; default: the embedded one")
+    model: str | None = setting(
+        None,
+        "FOLDER",
+        "a bundle, local or gs://, or an earlier embedded one, such as embedded-1; default: the embedded one",
+    )
     precision: str | None = setting(None, "", "default: an earlier run's, else the faster", choices=PRECISIONS)
     nli_model: str | None = setting(None, "NAME", "a Hugging Face cross-encoder, in place of the bundle's ESIM")
     nli_classes: tuple[str, ...] = setting(

@@ -11,9 +11,16 @@ def test_the_embedded_bundle_is_small():
     assert sum(file.stat().st_size for file in Path(EMBEDDED).parent.glob("embedded*/*")) <= 24_000_000
 
 
-def test_the_first_embedded_bundle_is_still_there_to_the_bit(tmp_path):
-    write_bundle(read_bundle("embedded-1").unpack(), str(tmp_path))
-    assert read_bundle(str(tmp_path)).fingerprint == "17b6383026f37ee777e12a4d70530a817f807c32f58a78a4cbaeb9a575e35ae8"
+@pytest.mark.parametrize(
+    ("name", "fingerprint"),
+    [
+        ("embedded-1", "17b6383026f37ee777e12a4d70530a817f807c32f58a78a4cbaeb9a575e35ae8"),
+        ("embedded-2", "1a5db6ac88ce9f939b31df26233a67ff03a034e968c6b44e752678be8ad0b2fa"),
+    ],
+)
+def test_an_earlier_embedded_bundle_is_still_there_to_the_bit(tmp_path, name, fingerprint):
+    write_bundle(read_bundle(name).unpack(), str(tmp_path))
+    assert read_bundle(str(tmp_path)).fingerprint == fingerprint
 
 
 def test_round_trip_keeps_the_fingerprint(tmp_path):

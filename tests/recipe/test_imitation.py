@@ -77,14 +77,20 @@ def test_imitation_learns_and_resumes_exactly(tmp_path, monkeypatch):
     write_readings(PAIRS, tmp_path / "axes", tmp_path / "read")
     (readings,) = stored_readings(tmp_path / "read")
     contrary = readings._replace(logits=np.roll(readings.logits, 1, axis=1), labels=np.full(len(PAIRS), -1))
-    syllabus = imitation.Syllabus(contrary, np.ones(len(PAIRS)), epochs=60, dropout=0.1)
+    terms = [
+        imitation.Term(10, np.arange(len(PAIRS)) < 8, 0.2, (1.0, 0.7)),
+        imitation.Term(20, np.ones(len(PAIRS)), 0.1, (0.7, 0.0)),
+    ]
+    monkeypatch.setattr(imitation, "_WARMUP_STEPS", 2)
     monkeypatch.setattr(imitation, "_STEPS_BETWEEN_SAVES", 25)
+    monkeypatch.setattr(imitation, "_STEPS_BETWEEN_REPORTS", 1)
 
-    whole = imitation.imitate(BUNDLE.esim, syllabus, tmp_path / "checkpoint", lambda _: "")
+    whole = imitation.imitate(BUNDLE.esim, contrary, terms, tmp_path / "checkpoint", lambda _: "")
     learned = product_logits(whole, Ragged.of(readings.ids, readings.lengths.ravel()))
     assert (learned.argmax(axis=1) == contrary.logits.argmax(axis=1)).mean() > 0.9
 
     reports = []
-    resumed = imitation.imitate(BUNDLE.esim, syllabus, tmp_path / "checkpoint", reports.append)
+    reloaded = dict(reversed(BUNDLE.esim.items()))
+    resumed = imitation.imitate(reloaded, contrary, terms, tmp_path / "checkpoint", reports.append)
     assert len(reports) == 5
     assert all(np.array_equal(resumed[name], whole[name]) for name in BUNDLE.esim)
