@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 import model
-from model import metrics
 from model.bundle.config import NLI_CLASSES
 from model.bundle.files import CONFIG_FILE, Bundle, Weights, read_bundle, write_bundle
 from model.data.labels import class_indices
 from model.runtime.esim import FastEsim
+from recipe.calibration import calibration
 from recipe.corpus import Corpus, Pair, half_by_premise, read_pairs
 from recipe.cut_pairs import Cutter
 from recipe.imitation import Term, imitate
@@ -33,7 +33,6 @@ _STEPS, _DROPOUTS = (4250, 5350, 1900), (0.16, 0.11, 0.08)
 _PACES = (1.0, 0.557), (0.557, 0.0), (0.2, 0.0)
 # A student's logits are about this many times its calibrated ones, and this far apart where the teacher is sure.
 _SHARPNESS, _SURE = 1.75, 6.0
-_BIAS_ROUNDS = 50
 
 
 class CloseStudy:
@@ -54,15 +53,8 @@ class CloseStudy:
         return "finished"
 
     def _calibrated(self, bundle: Bundle) -> Bundle:
-        """Rule-made pairs are seldom entailed. Biases bring each class's mean probability back to its share of dev."""
-        judged = [self._judged(bundle.esim, pairs) for pairs in self._dev.values()]
-        truths = [np.eye(len(NLI_CLASSES))[labels] for _, labels in judged]
-        (general, _), shift = judged[0], np.zeros(len(NLI_CLASSES))
-        temperature = metrics.fit_temperature(general, truths[0])
-        for _ in range(_BIAS_ROUNDS):
-            given = sum(metrics.softmax((logits + shift) / temperature).mean(axis=0) for logits, _ in judged)
-            shift += temperature * np.log(sum(truth.mean(axis=0) for truth in truths) / given)
-        config = replace(bundle.config, temperature=metrics.fit_temperature(general + shift, truths[0]))
+        shift, temperature = calibration([self._judged(bundle.esim, pairs) for pairs in self._dev.values()])
+        config = replace(bundle.config, temperature=temperature)
         return replace(bundle, config=config, esim=bundle.esim | {"logits/bias": bundle.esim["logits/bias"] + shift})
 
     def _syllabus(self) -> tuple[Readings, list[Term]]:
