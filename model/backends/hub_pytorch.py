@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,18 @@ class PyTorchEngine:
         self._model = _load(_LIBRARIES[description.kind], reference, description).float()
         tokenizer = self._model.tokenizer
         if isinstance(tokenizer, Tokenizer):  # A static embedding model: no limit, and no markers.
-            self.tokenizer = HubTokenizer(tokenizer, 1 << 20, prompt, has_segments=False, truncation_side="right")
+            self.tokenizer = HubTokenizer(
+                deepcopy(tokenizer), 1 << 20, prompt, has_segments=False, truncation_side="right"
+            )
             return
         network = self._model.transformers_model
         _require_all_weights(network, reference, description)
         self._model.max_seq_length = description.most_tokens
         self.tokenizer = HubTokenizer(
-            tokenizer.backend_tokenizer, description.most_tokens, prompt, False, tokenizer.truncation_side
+            deepcopy(tokenizer.backend_tokenizer), description.most_tokens, prompt, False, tokenizer.truncation_side
         )
         tokenizer.split_special_tokens = True
-        tokenizer.backend_tokenizer.model = self.tokenizer.tokenizer.model
+        tokenizer.backend_tokenizer.pre_tokenizer = self.tokenizer.tokenizer.pre_tokenizer
         if tokenizer.pad_token is None or network.config.pad_token_id is None:
             tokenizer.pad_token, self._batch_tokens = tokenizer.pad_token or tokenizer.eos_token, 1
 

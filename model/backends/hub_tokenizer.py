@@ -1,18 +1,16 @@
 """A hub model's tokenizer, for which users' text is only ever text."""
 
 import json
+import re
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from model.backends.hub_description import Description
 from model.backends.hub_tokenizer_files import TokenizerFiles
 from model.data.ragged import Ragged
-
-# No text can spell a piece that begins so, because its spaces are replaced before its pieces are looked up.
-_UNSPELLABLE = " \0"
 
 
 class Encoded(NamedTuple):
@@ -26,17 +24,15 @@ class HubTokenizer:
     def __init__(
         self, tokenizer: Tokenizer, most_tokens: int, prompt: str, has_segments: bool, truncation_side: str
     ) -> None:
-        """The prompt goes before each row's first text."""
-        self.most_tokens, self.prompt, self._has_segments = most_tokens, prompt, has_segments
-        spec = json.loads(tokenizer.to_str())
-        self.tokenizer = Tokenizer.from_str(json.dumps(_without_special_pieces(spec)))
-        self.tokenizer.encode_special_tokens = True
-        self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(most_tokens, direction=truncation_side)
-        model = spec["model"]
-        self._unknown: Any = (
-            self.tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
-        )
+        """It changes the tokenizer that it is given. The prompt goes before each row's first text."""
+        self.tokenizer, self.most_tokens, self.prompt = tokenizer, most_tokens, prompt
+        self._has_segments = has_segments
+        self._unknown: Any = _unknown_id(tokenizer)
+        tokenizer.encode_special_tokens = True
+        if isinstance(tokenizer.model, models.Unigram):
+            _break_up_markers(tokenizer)
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(most_tokens, direction=truncation_side)
 
     def room(self, texts_a_row: int) -> int:
         """Gives the number of tokens that a row's texts can have together, beside the markers."""
@@ -76,15 +72,22 @@ def load_tokenizer(description: Description, prompt: str = "") -> HubTokenizer:
     return HubTokenizer(files.build(), description.most_tokens, prompt, files.has_segments, files.truncation_side)
 
 
-def _without_special_pieces(spec: dict) -> dict:
-    """A Unigram vocabulary lists `</s>` among its pieces, and finds it in a text even with markers switched off."""
-    if spec["model"]["type"] == "Unigram":
-        special = [token for token in spec["added_tokens"] if token["special"]]
-        names = {token["content"] for token in special}
-        for entry in spec["model"]["vocab"]:
-            if entry[0] in names:
-                entry[0] = _UNSPELLABLE + entry[0]
-        # Renamed and not removed, so that any tokens that were added after them keep their ids.
-        for token in special:
-            token["content"] = _UNSPELLABLE + token["content"]
-    return spec
+def _unknown_id(tokenizer: Tokenizer) -> int | None:
+    if isinstance(tokenizer.model, models.Unigram):
+        return json.loads(tokenizer.to_str())["model"]["unk_id"]
+    name = tokenizer.model.unk_token
+    return tokenizer.token_to_id(name) if name else None
+
+
+def _break_up_markers(tokenizer: Tokenizer) -> None:
+    """A Unigram vocabulary lists `</s>` among its pieces, and finds it in a text even with markers switched off.
+
+    No piece spans two words, so a new word is begun at the last character of each marker.
+    """
+    markers = [token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special]
+    if not markers:
+        return
+    last_characters = "|".join(f"{re.escape(marker[-1])}(?<={re.escape(marker)})" for marker in markers)
+    split = pre_tokenizers.Split(Regex(last_characters), behavior="merged_with_next")
+    own = [tokenizer.pre_tokenizer] if tokenizer.pre_tokenizer else []
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*own, split])

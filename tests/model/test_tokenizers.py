@@ -82,6 +82,15 @@ def test_tokens_are_the_librarys(tmp_path, name, changes):
     on_any_text()
 
 
+@pytest.mark.parametrize("name", [DEBERTA, XLM])
+def test_a_text_cannot_spell_a_marker(tmp_path, name):
+    ours, theirs = both(files_of(name, tmp_path))
+    texts = [form.format(marker) for marker in theirs.all_special_tokens for form in ("{}", "a {} b", "a{0}{0}.")]
+    tokens = ours.own_ids(texts)
+    assert not set(tokens.values.tolist()) & set(theirs.all_special_ids)
+    assert [theirs.decode(ids) for ids in np.split(tokens.values, tokens.starts[1:])] == texts
+
+
 def test_a_token_that_was_added_after_a_marker_keeps_its_id(tmp_path):
     folder = files_of(DEBERTA, tmp_path)
     extended = transformers.AutoTokenizer.from_pretrained(folder)
