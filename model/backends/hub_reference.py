@@ -83,7 +83,9 @@ def require_runnable(reference: HubReference, description: Description, flag: st
     """Refuses a model that lacks weights, needs a library that is not installed, or has a tokenizer that cannot run."""
     if reference.is_native:
         check_weights(description.folder, description.config, with_head=not description.is_encoder)
-        TokenizerFiles(description).build()
+        # Building one can take 130 MB that are never given back, and the hub's client checks its own downloads.
+        if reference.is_folder:
+            TokenizerFiles(description).build()
         return
     files = Path(description.folder)
     if reference.is_folder and not any(files.rglob("*.safetensors")) and not any(files.rglob("*.bin")):
