@@ -50,8 +50,6 @@ def many_examples(bench: Bench) -> None:
     flags = {"embed": {}, "classify": {"examples": train}}
     scorers = {task: model.load(task=task, unreadable_texts="score", **own) for task, own in flags.items()}
     trials = {name: partial(lambda own, sides: own.score(*sides), scorer) for name, scorer in scorers.items()}
-    for trial in trials.values():
-        trial(texts)
     print(race(bench, trials, texts)[0])
 
 

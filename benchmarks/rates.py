@@ -39,8 +39,8 @@ def steady(bench: Bench) -> None:
         "zero-shot": (zero_shot, [bench]),
     }
     trials: dict[str, Callable[[], float]] = {
-        "float32 peak": float32_peak,
-        "int8 peak": partial(int8_peak, len(bench.cores)),
+        "float32 peak": partial(product_peak, len(bench.cores), int8=False),
+        "int8 peak": partial(product_peak, len(bench.cores), int8=True),
         "bare scorer": partial(_bare_scorer, batches),
     }
     for name, (table, benches) in work.items():
@@ -78,23 +78,15 @@ def _bare_scorer(batches: list[pa.Table]) -> float:
         )
 
 
-def float32_peak() -> float:
-    square = np.ones((3000, 3000), np.float32)
-    return _best_rate(2 * len(square) ** 3, lambda: square @ square)
-
-
-def int8_peak(cores: int) -> float:
-    """NumPy has no int8 product, so this is the runtime's, on every core at once, in chains that hide a call's cost."""
+def product_peak(cores: int, int8: bool) -> float:
+    """Times the runtime's own matrix product, on every core at once, in chains that hide a call's cost."""
     rows, square = np.ones((128, 768), np.float32), np.eye(768, dtype=np.float32)
-    depth, calls, graph = 12, 100 * cores, transformer_runtime(int8=True).graph(int8=True)
+    depth, calls, graph = 12, 100 * cores, transformer_runtime(int8).graph(int8)
     product = graph.kernel(reduce(graph.dense, [square] * depth, graph.input(2, len(square))))
     with ThreadPoolExecutor(cores) as streams:
         operations = 2 * len(rows) * square.size * depth * calls
-        return _best_rate(operations, lambda: list(streams.map(product, [rows] * calls)))
-
-
-def _best_rate(operations: int, work: Callable[[], object]) -> float:
-    return operations / min(seconds_of(work) for _ in range(3)) / 1e9
+        seconds = min(seconds_of(lambda: list(streams.map(product, [rows] * calls))) for _ in range(3))
+    return operations / seconds / 1e9
 
 
 def _operations(batch: pa.Table) -> float:

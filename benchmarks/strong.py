@@ -8,7 +8,7 @@ import numpy as np
 
 import model
 from benchmarks.measure import Bench, seconds_of
-from benchmarks.rates import float32_peak, int8_peak
+from benchmarks.rates import product_peak
 from model.scoring.results import class_probabilities
 
 STRONG, ENCODER = "cross-encoder/nli-deberta-v3-xsmall", "sentence-transformers/all-MiniLM-L6-v2"
@@ -44,7 +44,8 @@ def cross_encoder(bench: Bench) -> None:
             f"{same:.1%} of labels as PyTorch's"
         )
     tokens = np.mean([len(ids) for ids in library.tokenizer(*sides)["input_ids"]])
-    for precision, peak in {"float32": float32_peak(), "int8": int8_peak(len(bench.cores))}.items():
+    for precision in ("float32", "int8"):
+        peak = product_peak(len(bench.cores), int8=precision == "int8")
         useful = rates[f"pairscore {precision}"] * tokens * _OPERATIONS_PER_TOKEN / 1e9
         print(
             f"{precision}: {useful:.0f} G operations/s in dense layers, {useful / peak:.0%} of the peak of {peak:.0f}"
@@ -79,14 +80,9 @@ def sentence_encoder(bench: Bench) -> None:
 
 
 def race(bench: Bench, trials: dict, sides: list[list[str]]) -> tuple[dict[str, float], dict[str, Any]]:
-    results = {}
-
-    def run(name: str) -> None:
-        results[name] = trials[name](sides)
-
-    for trial in trials.values():
-        trial([side[:32] for side in sides])
-    seconds = bench.medians({name: partial(seconds_of, partial(run, name)) for name in trials})
+    """The first pass is not timed, since runtimes prepare for each new shape of batch, which a long job does once."""
+    results = {name: trial(sides) for name, trial in trials.items()}
+    seconds = bench.medians({name: partial(seconds_of, partial(trial, sides)) for name, trial in trials.items()})
     return {name: len(sides[0]) / own for name, own in seconds.items()}, results
 
 
