@@ -10,10 +10,11 @@ from recipe.corpus import FILES, Corpus
 from recipe.imitation import imitate
 from recipe.pupil import Pupil
 from recipe.syllabus import Syllabus
+from recipe.widening import widened
 from recipe.workshop import Workshop
 
 START = "embedded-3"
-_STEPS = 2000
+_HIDDEN, _STEPS = 128, 18_000
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -32,8 +33,9 @@ def main(arguments: list[str] | None = None) -> None:
             f"{flags.work} holds steps that were made from other data or another --scale; choose an empty --work"
         )
 
-    corpus, start = Corpus(flags.data), read_bundle(START).unpack()
-    readings, shares = Syllabus(work, corpus, Pupil(start), flags.scale).lessons()
+    corpus, released = Corpus(flags.data), read_bundle(START).unpack()
+    readings, shares = Syllabus(work, corpus, Pupil(released), flags.scale).lessons()
+    start = widened(released, _HIDDEN)
     esim = imitate(
         start.esim,
         readings,

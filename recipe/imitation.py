@@ -1,5 +1,6 @@
 """Trains an ESIM to give the teacher's logits and, from each BiLSTM, the teacher's state at every word."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,18 +15,19 @@ from tqdm import tqdm
 
 from model import storage
 from model.bundle.files import Weights
-from model.data.batching import runs
 from model.data.ragged import Ragged
 from recipe import student
 from recipe.muon import muon_step
 from recipe.readings import COMPONENTS, STEPS_PER_DEVIATION, Readings
 
 _TEMPERATURE, _LABEL_SHARE = 2.0, 0.15
-_LEARNING_RATE, _WEIGHT_DECAY, _WARMUP_SHARE, _DROPOUT = 7e-4, 0.05, 0.03, 0.08
+_LEARNING_RATE, _WEIGHT_DECAY, _WARMUP_SHARE, _DROPOUT = 1.5e-3, 0.05, 0.02, 0.1
 # By stage of the student: which of the teacher's depths it imitates, and that loss's weight.
 _IMITATED = {"encoded": (slice(0, 1), 1.5), "composed": (slice(1, 3), 4.5)}
-_BATCH_TOKENS, _BATCHES_PER_STEP = 4400, 2
-_STEPS_BETWEEN_SAVES, _STEPS_BETWEEN_REPORTS = 250, 500
+_BATCH_ROWS, _BATCHES_PER_STEP = 128, 2
+# oneDNN compiles an LSTM for each shape of batch, which takes as long as running it.
+_COMPILED_SHAPES = 8192
+_STEPS_BETWEEN_SAVES, _STEPS_BETWEEN_REPORTS = 500, 2000
 _TOKENS_FOR_WORD_PART = 200_000
 
 
@@ -42,6 +44,7 @@ def imitate(
     Each batch of a step has a thread, which is faster than sharing each product.
     """
     torch.set_num_threads(1)
+    os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = str(_COMPILED_SHAPES)
     epochs = (_epoch(shares, readings.lengths, np.random.default_rng(seed)) for seed in count())
     batches = list(islice(chain.from_iterable(epochs), steps * _BATCHES_PER_STEP))
     loss = _Loss(readings, start["embedding/table"], rows_per_step=sum(map(len, batches)) / steps)
@@ -71,13 +74,13 @@ def _epoch(shares: np.ndarray, lengths: np.ndarray, rng: np.random.Generator) ->
     rows = np.flatnonzero(rng.random(len(shares)) < shares)
     blurred = lengths[rows] + 2 * rng.random((len(rows), 2))
     rows = rows[np.lexsort((blurred[:, 1], blurred[:, 0] // 2))]
-    stretches = runs(lengths[rows].sum(axis=1).cumsum() // _BATCH_TOKENS)
-    return [rows[stretches[at]] for at in rng.permutation(len(stretches))]
+    return [rows[start : start + _BATCH_ROWS] for start in rng.permutation(range(0, len(rows), _BATCH_ROWS))]
 
 
 class _Loss:
     def __init__(self, readings: Readings, table: np.ndarray, rows_per_step: float) -> None:
-        self._readings, self._table, self._rows_per_step = readings, table, rows_per_step
+        self._readings, self._rows_per_step = readings, rows_per_step
+        self._table = torch.tensor(table).to(student.FAST_TYPE)
         self._tokens = Ragged.of(np.arange(len(readings.ids)), readings.lengths.ravel())
         self._word_part = _word_part(readings, table)
 
@@ -86,9 +89,10 @@ class _Loss:
         tokens, masks = zip(*(self._tokens.padded(2 * rows + side) for side in (0, 1)), strict=True)
         ids = [readings.ids[side.T] for side in tokens]
         valid = [torch.from_numpy(mask.T.copy()) for mask in masks]
+        weights = {name: value.to(student.FAST_TYPE) for name, value in weights.items()}
         stages = student.esim(weights, self._table, ids, valid, dropout)
         total = _of_logits(
-            stages.logits, torch.from_numpy(readings.logits[rows]), torch.from_numpy(readings.labels[rows])
+            stages.logits.float(), torch.from_numpy(readings.logits[rows]), torch.from_numpy(readings.labels[rows])
         )
 
         for side in (0, 1):

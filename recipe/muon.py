@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from recipe.student import FAST_TYPE
+
 _MOMENTUM, _ROUNDS = 0.95, 5
 _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
 # The size of AdamW's usual step, so that one learning rate serves both.
@@ -10,9 +12,9 @@ _STEP_RMS = 0.2
 
 
 def muon_step(matrix: Tensor, gradient: Tensor, momentum: Tensor, rate: float, decay: float) -> None:
-    """In place. PyTorch's own works in bfloat16, which most processors only emulate."""
+    """In place. PyTorch's own always works in bfloat16, which most processors only emulate."""
     momentum.lerp_(gradient, 1 - _MOMENTUM)
-    direction = orthogonalised(gradient.lerp(momentum, _MOMENTUM))
+    direction = orthogonalised(gradient.lerp(momentum, _MOMENTUM).to(FAST_TYPE))
     matrix.mul_(1 - rate * decay).sub_(direction, alpha=rate * _STEP_RMS * max(matrix.shape) ** 0.5)
 
 

@@ -18,8 +18,8 @@ from recipe.twins import look_alikes
 from recipe.workshop import Workshop
 
 # The teacher reads this many pairs of each kind.
-_CUTS, _DISPUTED_PROSE, _UNLABELLED = 100_000, 25_000, 12_000
-_TWINS, _DISPUTED_CAPTIONS = 70_000, 30_000
+_CUTS, _DISPUTED_PROSE, _UNLABELLED = 220_000, 120_000, 20_000
+_TWINS, _DISPUTED_CAPTIONS = 130_000, 70_000
 _SEARCHED_FOR_EACH = 3
 # Rules make this many.
 _EDITS, _SYMBOLS, _PASSAGES = 68_000, 20_000, 30_000
@@ -47,12 +47,12 @@ class Syllabus:
             (1.0, self._read("cuts", lambda: self._doubtful(self._cuts(), _CUTS))),
             (1.0, self._read("disputed_prose", lambda: disputed_prose)),
             (1.0, self._read("unlabelled", lambda: self._doubtful(_shuffled(corpus.unlabelled), _UNLABELLED))),
-            (1.0, self._read("twins", lambda: self._doubtful(self._twins(), _TWINS)).sharpened(sharpness)),
+            (1.0, self._read("other_prose", lambda: corpus.other_prose)),
+            (0.8, self._read("twins", lambda: self._doubtful(self._twins(), _TWINS)).sharpened(sharpness)),
             (1.0, self._read("disputed_captions", lambda: disputed_captions).sharpened(sharpness)),
-            (0.6, multinli),
+            (1.0, multinli),
             (0.5, captions.sharpened(sharpness)),
-            (0.2, self._remembered("other_prose", corpus.other_prose)),
-            (0.15, self._ruled("edits", lambda rng: by_rule(prose, corpus.captions, self._scaled(_EDITS), rng))),
+            (0.25, self._ruled("edits", lambda rng: by_rule(prose, corpus.captions, self._scaled(_EDITS), rng))),
             (0.6, self._ruled("symbols", lambda rng: with_symbols(prose, self._scaled(_SYMBOLS), rng))),
             (0.15, self._ruled("passages", lambda rng: among_others(prose, self._scaled(_PASSAGES), rng))),
         ]
@@ -79,10 +79,6 @@ class Syllabus:
     def _read(self, name: str, questions: Callable[[], list[Pair]]) -> Readings:
         asked = self._work.pairs(name, lambda: _shuffled(questions()))
         return teachers_readings(asked, self._work / "axes.safetensors", self._work / f"{name}_readings")
-
-    def _remembered(self, name: str, pairs: list[Pair]) -> Readings:
-        """ESIM's own logits carry over what it has learned before."""
-        return self._unread(pairs, self._work.array(name, lambda: self._pupil.logits(pairs)))
 
     def _ruled(self, name: str, make: Callable[[random.Random], list[Pair]]) -> Readings:
         pairs = self._work.pairs(name, lambda: self._corpus.allowed(make(random.Random(1))))

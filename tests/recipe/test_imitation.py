@@ -14,6 +14,7 @@ from model.scoring.results import class_probabilities
 from recipe.corpus import FILES, Pair
 from recipe.pupil import Pupil
 from recipe.readings import COMPONENTS, DEPTHS, TEACHER, Readings, Teacher
+from recipe.widening import widened
 from tests.support.jobs import pairs, save, with_column
 
 torch = pytest.importorskip("torch", reason="needs the hub extra: make hub")
@@ -38,7 +39,7 @@ def test_the_student_is_the_products_esim():
     sides, masks = zip(*(ids.padded(np.arange(side, len(ids), 2)) for side in (0, 1)), strict=True)
     stages = student.esim(
         {name: torch.tensor(value) for name, value in BUNDLE.esim.items()},
-        BUNDLE.esim["embedding/table"],
+        torch.tensor(BUNDLE.esim["embedding/table"]),
         [side.T for side in sides],
         [torch.tensor(mask.T) for mask in masks],
         student.Dropout(0, None),
@@ -46,12 +47,16 @@ def test_the_student_is_the_products_esim():
     assert stages.logits.numpy() == pytest.approx(product_logits(BUNDLE.esim, ids), abs=1e-4)
 
 
-@pytest.mark.parametrize("step", [1, -1])
-def test_the_recurrence_has_the_right_gradients(step):
-    torch.manual_seed(0)
-    gates, kernel = (torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(4, 3, 8), (2, 8)])
+def test_reversing_rows_has_the_right_gradients():
+    values = torch.randn((4, 3, 2), dtype=torch.float64, generator=torch.manual_seed(0), requires_grad=True)
     valid = torch.arange(4)[:, None] < torch.tensor([4, 1, 3])
-    assert torch.autograd.gradcheck(lambda g, k: student.Recurrence.apply(g.clone(), k, valid, step), (gates, kernel))
+    assert torch.autograd.gradcheck(lambda own: student._reversed(own, valid), values)
+
+
+def test_widening_changes_no_answer():
+    wider = widened(BUNDLE, BUNDLE.config.esim.hidden + 5)
+    assert len(wider.esim["compose/forward/recurrent_kernel"]) == wider.config.esim.hidden
+    assert Pupil(wider).logits(PAIRS) == pytest.approx(PUPIL.logits(PAIRS), abs=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
@@ -108,7 +113,7 @@ def test_every_step_of_the_recipe_runs_and_leaves_the_encoder_alone(tmp_path, mo
 
     made, start = read_bundle(str(tmp_path / "output")), read_bundle(recipe.START)
     assert made.encoder_fingerprint == start.encoder_fingerprint
-    assert not np.array_equal(made.unpack().esim["project/kernel"], start.unpack().esim["project/kernel"])
+    assert not np.array_equal(made.unpack().esim["logits/kernel"], start.unpack().esim["logits/kernel"])
     monkeypatch.setattr(Teacher, "read", None)
     recipe.main([*flags, "--scale=0.0002"])
     assert read_bundle(str(tmp_path / "output")).fingerprint == made.fingerprint
