@@ -18,16 +18,16 @@ from model.scoring.tasks.support.wording import Wording
 # A weight for each of the `Verdicts`, then for each of the `Wording`, and last a constant.
 # `make bench ARGS="support support_hub"` fits and validates them, and the growth.
 BUNDLE_WEIGHTS = (
-    *(0.2, 0.02, -0.03, -0.14),
-    *(0.32, -0.26, 0.27, 0.02, -0.78, 0.04, -0.26, -0.4, -0.01, 0.43, -0.27, -0.6, -0.33, -1.27, -1.26),
-    0.25,
+    *(0.21, 0.02, 0.05, -0.15),
+    *(0.36, -0.22, 0.27, 0.02, -0.68, 0.03, -0.2, -0.37, -0.01, 0.46, -0.27, -0.6, -0.31, -1.32, -1.29),
+    0.15,
 )
 HUB_WEIGHTS = (
     *(0.15, 0.03, -0.4, -0.13),
     *(0.31, -0.24, 0.08, 0.26, -0.52, -0.14, -0.18, -0.51, -0.14, 0.59, -0.32, -0.7, -0.1, -1.23, -1.39),
     0.15,
 )
-GROWTH = 1.15
+GROWTH = 1.12
 # Whatever a model makes of the rest, a claim with a changed figure is unsupported.
 _LOG_ODDS_OF_A_CHANGED_FIGURE = -2
 
