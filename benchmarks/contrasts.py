@@ -1,4 +1,4 @@
-"""Made-up, model-labelled claims that differ from their source in one figure or word.
+"""Made-up, model-labelled claims that differ from their source in one figure, word or field.
 
 Real answers seldom have such a pair, so the blend is fitted on these too.
 """
@@ -26,6 +26,8 @@ _FACTS = [
 ]
 _UNFOUNDED = ["Parrots guard the door.", "Breakfast is free.", "It was founded by monks.", "Coffee prevents colds."]
 _ROOMS = {"single": 60, "double": 85, "family": 120}
+_PLACES = ["Oak Camp", "River Lodge", "Cafe Luna", "North Marina"]
+_AMENITIES = ["terrace", "laundry", "playground", "garage"]
 
 
 def contrasts() -> pa.Table:
@@ -44,9 +46,26 @@ def contrasts() -> pa.Table:
         for room, price in _ROOMS.items():
             for stated in (price, max(_ROOMS.values()) + min(_ROOMS.values()) - price):
                 rows += [(source, answer, stated == price) for answer in _prices({room: stated})]
+    rows += _claims_about_switches()
     sources, answers, labels = zip(*rows, strict=True)
     names = ["supported" if label else "unsupported" for label in labels]
     return pa.table({"premise": sources, "hypothesis": answers, "label": names})
+
+
+def _claims_about_switches() -> list[tuple[str, str, bool]]:
+    """In turn, each amenity's field says yes, says no, is empty and is missing."""
+    rows = []
+    for number, place in enumerate(_PLACES):
+        present, absent, unknown, missing = _AMENITIES[number:] + _AMENITIES[:number]
+        source = json.dumps({"name": place, present: True, absent: False, unknown: None})
+        rows += [
+            (source, f"{place} has a {present}.", True),
+            (source, f"{place} has no {absent}.", True),
+            (source, f"{place} has a {absent}.", False),
+            (source, f"{place} has a {unknown}.", False),
+            (source, f"{place} has a {missing}.", False),
+        ]
+    return rows
 
 
 def _prices(rooms: dict[str, int]) -> list[str]:

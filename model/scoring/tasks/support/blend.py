@@ -18,18 +18,18 @@ from model.scoring.tasks.support.wording import Wording
 # A weight for each of the `Verdicts`, then for each of the `Wording`, and last a constant.
 # `make bench ARGS="support support_hub"` fits and validates them, and the growth.
 BUNDLE_WEIGHTS = (
-    *(0.21, 0.02, 0.05, -0.15),
-    *(0.36, -0.22, 0.27, 0.02, -0.68, 0.03, -0.2, -0.37, -0.01, 0.46, -0.27, -0.6, -0.31, -1.32, -1.29),
-    0.15,
+    *(0.21, 0.03, -0.06, -0.13),
+    *(0.36, -0.2, 0.25, 0.01, -0.64, 0.03, -0.17, -0.32, -0.01, 0.4, -0.26, -0.57, -0.29, -1.3, -1.32),
+    0.18,
 )
 HUB_WEIGHTS = (
-    *(0.15, 0.03, -0.34, -0.14),
-    *(0.33, -0.21, 0.1, 0.28, -0.45, -0.16, -0.12, -0.43, -0.15, 0.57, -0.31, -0.74, -0.24, -1.25, -1.39),
-    0.03,
+    *(0.15, 0.03, -0.42, -0.12),
+    *(0.34, -0.2, 0.07, 0.26, -0.4, -0.16, -0.1, -0.39, -0.15, 0.5, -0.29, -0.7, -0.15, -1.22, -1.42),
+    0.04,
 )
-GROWTH = 1.12
-# Whatever a model makes of the rest, a claim with a changed figure is unsupported.
-_LOG_ODDS_OF_A_CHANGED_FIGURE = -2
+GROWTH = 1.15
+# Whatever a model makes of the rest, a claim with one of these faults of wording has at most these log-odds.
+_MOST_LOG_ODDS = {"changed_figure": -2, "empty_switch": -1}
 
 # Stands in where no model can say.
 _USUAL_CONTRADICTION = 0.1
@@ -105,8 +105,10 @@ class Blend:
 def chance_alone(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Gives the probability that each claim is supported, were it its answer's only one."""
     log_odds = (features * weights).sum(axis=1)
-    has_changed_figure = features[:, len(Verdicts._fields) + Wording._fields.index("changed_figure")] > 0
-    return metrics.sigmoid(np.where(has_changed_figure, log_odds.clip(max=_LOG_ODDS_OF_A_CHANGED_FIGURE), log_odds))
+    for fault, most in _MOST_LOG_ODDS.items():
+        has_fault = features[:, len(Verdicts._fields) + Wording._fields.index(fault)] > 0
+        log_odds[has_fault] = log_odds[has_fault].clip(max=most)
+    return metrics.sigmoid(log_odds)
 
 
 def in_company(alone: np.ndarray, owners: np.ndarray, growth: float = GROWTH) -> np.ndarray:
