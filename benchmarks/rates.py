@@ -73,9 +73,7 @@ def _bare_scorer(batches: list[pa.Table]) -> float:
     """From two threads, as in the job, so that one's tokenising overlaps the other's arithmetic."""
     scorer = model.load()
     with ThreadPoolExecutor(2) as callers:
-        return seconds_of(
-            lambda: list(callers.map(lambda rows: scorer.score(rows["premise"], rows["hypothesis"]), batches))
-        )
+        return seconds_of(lambda: list(callers.map(partial(scorer.annotate, errors="null"), batches)))
 
 
 def product_peak(cores: int, int8: bool) -> float:
