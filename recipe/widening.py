@@ -17,12 +17,16 @@ def widened(bundle: Bundle, hidden: int) -> Bundle:
     """Random weights lead to the new units, and zeros lead from them."""
     old, rng = bundle.config.esim.hidden, np.random.default_rng(0)
 
-    def with_new_inputs(kernel: np.ndarray, blocks: int) -> np.ndarray:
+    def new_places(blocks: int) -> np.ndarray:
+        """The new units go at the end of each block of old ones."""
         ends = old * np.arange(1, blocks + 1)
-        return np.insert(kernel, ends.repeat(hidden - old), 0, axis=0)
+        return ends.repeat(hidden - old)
+
+    def with_new_inputs(kernel: np.ndarray, blocks: int) -> np.ndarray:
+        return np.insert(kernel, new_places(blocks), 0, axis=0)
 
     def with_new_units(values: np.ndarray, blocks: int) -> np.ndarray:
-        places = (old * np.arange(1, blocks + 1)).repeat(hidden - old)
+        places = new_places(blocks)
         drawn = rng.normal(0, _NEW_SPREAD * values.std(), (*values.shape[:-1], len(places)))
         return np.insert(values, places, drawn, axis=-1)
 
