@@ -36,6 +36,24 @@ COMMANDS = {
     "v2/aside": ["days/1", "--embeddings=none", "--keep_columns=id"],
     "v2/unread": ["odd", "--embeddings=none"],
     "v2/agreement": ["many", "--embeddings=none", "--keep_columns=id", "--agreement=0.8", f"--escalate_to={NLI}"],
+    "v3/pairs": ["days", "--keep_columns=id,label", "--embeddings=premise", "--row_keys"],
+    "v3/support": ["log", "--task=support"],
+    "v3/rank": ["queries", "--task=rank"],
+    "v3/embed": ["posts", "--task=embed", "--embedding_type=int8"],
+    "v3/append": ["days/1", "--embeddings=none", "--append"],
+    "v3/aside": ["days/1", "--embeddings=none"],
+    "v3/examples": ["posts", "--task=classify", f"--examples={BUCKET}/labelled"],
+    "v3/private": ["posts", "--task=classify", f"--examples={BUCKET}/labelled", "--keep_columns=label"],
+    "v3/learned": [
+        "many_posts",
+        *("--task=classify", f"--escalate_to={BUCKET}/teacher", "--agreement=0.9"),
+        *("--precision=float32", "--unreadable_texts=score", "--scores=none"),
+    ],
+    "v3/stages": [
+        "many",
+        *(f"--escalate_via={BUCKET}/middle", f"--escalate_to={BUCKET}/strong", "--agreement=0.7"),
+        *("--embeddings=none", "--keep_columns=id", "--precision=float32", "--scores=none"),
+    ],
 }
 
 
@@ -51,7 +69,8 @@ def released(proxy):
                 storage.at(BUCKET).delete(f"{BUCKET}/{path}")
         version, output = name.split("/")
         source, *flags = COMMANDS[name]
-        for folder in (output, source, "bundle"):
+        named = [flag.partition(f"={BUCKET}/")[2] for flag in flags if BUCKET in flag]
+        for folder in (output, source, *named):
             for path in names(STORED / version / folder):
                 storage.write(f"{BUCKET}/{folder}/{path}", (STORED / version / folder / path).read_bytes())
         return lambda *more: scored(f"{BUCKET}/{source}", in_bucket(name), *flags, *more)
@@ -72,8 +91,10 @@ def test_a_finished_folder_is_continued_without_scoring(released, name):
     for key in ("format_version", "settings", "fingerprints", "classes"):
         assert after[key] == before[key]
     for key in ("inputs", "parts"):
-        assert all(then.items() <= now.items() for then, now in zip(before[key], after[key], strict=True))
-    assert {part["method"] for part in after["parts"]} == {1}
+        for then, now in zip(before[key], after[key], strict=True):
+            assert (then | {"new": False}).items() <= (now | {"new": False}).items()
+    assert [part["method"] for part in after["parts"]] == [part.get("method", 1) for part in before["parts"]]
+    assert (before.get("examples") or {}).items() <= (after["examples"] or {}).items()
     assert after["calibration"] == before.get("calibration")
     assert before["metrics"].items() <= after["metrics"].items()
     parquet_files = [path for path in names(in_bucket(name)) if path.endswith(".parquet")]
