@@ -20,7 +20,6 @@ from model.scoring.agreement import Calibration
 from model.scoring.outcome import Outcome
 from model.scoring.scorer import Scorer
 from pipeline.audit.summary import Summary, total
-from pipeline.input.pieces import read_pieces
 from pipeline.input.slices import Slice
 from pipeline.job import Job, JobError
 from pipeline.output.claim import Run
@@ -30,6 +29,7 @@ from pipeline.output.folder import LOADS
 from pipeline.output.parts import write_part
 from pipeline.output.progress_note import ProgressNote
 from pipeline.output.provenance import Provenance, is_outdated
+from pipeline.output.replay import pieces_of
 from pipeline.output.reuse import receipt_since_planning, reuse_part
 from pipeline.output.stored import PartNotes
 from pipeline.scoring import Pace, score_pieces
@@ -104,7 +104,7 @@ class ProcessUnit(beam.DoFn):
             if receipt is not None and (notes := reuse_part(run, item, receipt, reader)):
                 count("rows_reused", item.rows)
                 yield _counted(run, notes)
-            elif plan.source_of(item):
+            elif plan.can_score(item):
                 pending.append(item)
             else:
                 yield Summary(lost_by_part=Counter({item.part: item.rows}))
@@ -121,12 +121,8 @@ class ProcessUnit(beam.DoFn):
     def _scored_parts(
         self, run: Run, slices: list[Slice], calibration: Calibration | None, on_step: Callable[[Outcome], None]
     ) -> Iterator[Summary]:
-        job, plan, reader = self._job, run.plan, self._readers[threading.get_ident()]
-        pieces = (
-            piece
-            for item in slices
-            for piece in read_pieces(reader, plan.sources[item.path], item, plan.schema, job.choice)
-        )
+        job, reader = self._job, self._readers[threading.get_ident()]
+        pieces = (piece for item in slices for piece in pieces_of(run, item, reader))
         scorer = self._load(run).tuned(stored_tuning(job, calibration))
         results = score_pieces(job, scorer, pieces, self._pace, on_step)
         provenance = Provenance(job.scorer.task.method, calibration)

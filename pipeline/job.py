@@ -91,11 +91,6 @@ class Job:
     def score_columns(self) -> list[str]:
         return self.added(*self.scorer.results.columns)
 
-    def carried_in(self, part_columns: Sequence[str]) -> int:
-        """Gives the number of a part's columns that are the input's. The scores follow them, and then any row keys."""
-        has_keys = part_columns[-1] != self.score_columns[-1]
-        return len(part_columns) - len(self.score_columns) - has_keys * len(ROW_KEYS)
-
     def blank_columns(self, left_out: Sequence[int]) -> list[str]:
         """Gives the task's columns that would quote a text that is left out, unless `--keep_columns` names them."""
         named = set(map(fold, self.settings.keep_columns or ()))

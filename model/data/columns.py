@@ -134,7 +134,9 @@ class ColumnChoice:
             texts.append(role.of_values(found) if isinstance(found, list) else role.plain(found))
         return texts
 
-    def texts(self, table: pa.Table, names: Sequence[str], unread: Collection[int]) -> dict[str, pa.ChunkedArray]:
+    def texts(
+        self, table: pa.Table, names: Sequence[str | None], unread: Collection[int]
+    ) -> dict[str, pa.ChunkedArray]:
         """By role. Null in the rows that could not be read, whose cells may be in the wrong columns."""
         texts = {role.name: own for role, own in zip(self.roles, self.texts_in(table, names), strict=True)}
         if not unread:

@@ -78,7 +78,7 @@ class Search:
         # A file's own name before a link's, because partitions come from the name.
         for file in sorted(_outside_outputs(wanted, expansion.nearby), key=lambda file: resolved[file] != file.path):
             name = file.path[len(expansion.folder) + 1 :]
-            partitions = _partitions(name) | live[file].partitions
+            partitions = partitions_in(name) | live[file].partitions
             yield Found(file._replace(path=resolved[file]), name, partitions, live[file].table_place)
 
 
@@ -151,8 +151,8 @@ def _outside_outputs(files: list[FileInfo], nearby: list[FileInfo]) -> list[File
     return [file for file in files if not file.path.startswith(outputs)] or files
 
 
-def _partitions(name: str) -> dict[str, str | None]:
-    folders = (folder.partition("=") for folder in name.split("/")[:-1])
+def partitions_in(path: str) -> dict[str, str | None]:
+    folders = (folder.partition("=") for folder in path.split("/")[:-1])
     return {
         unquote(key): None if value == _NULL_PARTITION else unquote(value)
         for key, equals, value in folders

@@ -45,6 +45,10 @@ class Source:
         added = [pa.field(key, pa.string()) for key in self.own_partitions]
         return pa.schema([*self.layout.schema, *added], self.layout.schema.metadata)
 
+    @property
+    def bulky_columns(self) -> set[str]:
+        return FORMATS[self.format].bulky_columns(self.file)
+
     def columns(self, choice: ColumnChoice) -> Columns:
         return choice.resolve(self.schema, self.file.path, self.layout.details.get("empty", ()))
 

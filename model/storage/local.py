@@ -17,6 +17,11 @@ from model.storage.base import FileInfo
 TEMPORARY_SUFFIX = ".pairscore-tmp"
 
 
+def time_of_writing(version: str) -> str:
+    """Gives the part of a local file's version that stays when the file is moved."""
+    return version.partition("-")[2].rpartition("-")[0]
+
+
 class LocalStorage:
     def canonical(self, path: str) -> str:
         return os.path.realpath(os.path.expanduser(path))

@@ -43,6 +43,20 @@ def merged_metadata(schemas: Sequence[pa.Schema], widened: set[str]) -> dict[byt
     return {key: value for key, value in metadata.items() if not key.startswith(_ONLY_OF_THE_INPUT)}
 
 
+def shareable(schema: pa.Schema, kept: Sequence[str]) -> pa.Schema:
+    """Leaves only what describes the kept columns. The rest of a footer, such as pandas's attrs, may hold anything."""
+
+    def for_pandas(document: Any) -> None:
+        document.pop("attributes", None)
+
+    known = {
+        key: value for key, value in (schema.metadata or {}).items() if key in (_SPARK, _PANDAS, _HUGGING_FACE, _GEO)
+    }
+    fields = [field for field in schema if field.name in kept]
+    metadata = _describing(fields, pa.schema(fields, _edited(known, {_PANDAS: for_pandas})))
+    return pa.schema([field if field.name in kept else field.remove_metadata() for field in schema], metadata)
+
+
 def extended(columns: Sequence[pa.ChunkedArray], schema: pa.Schema, added: dict[str, pa.Array]) -> pa.Table:
     fields = [*schema, *(pa.field(name, column.type) for name, column in added.items())]
     return pa.Table.from_arrays([*columns, *added.values()], schema=pa.schema(fields, _describing(fields, schema)))

@@ -1,6 +1,6 @@
 """A piece is as much of a slice as is in memory at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,14 @@ from model import storage
 from model.data.batching import runs
 from model.data.columns import ColumnChoice
 from model.data.formats.base import batch_share
+from model.data.hashing import row_hashes
 from model.data.sources import Source, SourceReader
 from model.scoring.outcome import Outcome
 from model.storage import FileInfo
+from pipeline.input.digests import ColumnsDigest, RowsDigest, TextsHash, text_keys
 from pipeline.input.schemas import carried_texts, conform, spellings
 from pipeline.input.slices import Slice
-from pipeline.job import JobError
+from pipeline.job import Job, JobError
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Piece:
     """Why some could not be read. Their texts are null."""
     left_out: tuple[int, ...] = ()
     """Which of the texts the output does not hold."""
+    hashes: np.ndarray | None = None
+    """Of each row's values in the columns that were to be hashed."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -50,23 +54,50 @@ class Piece:
 ScoredPieces = Iterator[tuple[Piece, Outcome]]
 
 
+class Digester:
+    """Makes the digest of a slice from its pieces."""
+
+    def __init__(self, hashed: ColumnsDigest | None) -> None:
+        self._hashed, self._texts = hashed, TextsHash()
+        self._first_texts: int | None = None
+        self._hashes = [np.zeros(0, np.uint64)]
+
+    def update(self, piece: Piece) -> None:
+        self._texts.update(piece.texts)
+        if self._first_texts is None and len(piece):
+            self._first_texts = int(text_keys([column[:1] for column in piece.texts])[0])
+        if piece.hashes is not None:
+            self._hashes.append(piece.hashes)
+
+    def digest(self) -> RowsDigest:
+        columns = self._hashed.of(np.concatenate(self._hashes)) if self._hashed else None
+        return RowsDigest(self._texts.digest(), self._first_texts or 0, columns)
+
+
 def read_pieces(
-    reader: SourceReader, source: Source, item: Slice, schema: pa.Schema, choice: ColumnChoice
+    reader: SourceReader,
+    source: Source,
+    item: Slice,
+    schema: pa.Schema,
+    choice: ColumnChoice,
+    hashed: Sequence[str] = (),
 ) -> Iterator[Piece]:
     """At least one piece, even of no rows. Ends with an error if the file has changed since planning."""
     columns, start = source.columns(choice), item.start
     carried = list(spellings(schema.names, source.schema.names).values())
     left_out = tuple(role for role, name in enumerate(carried_texts(choice, schema, source)) if name is None)
     may_leak = source.format == "csv" and not set(source.layout.schema.names) <= set(carried)
+    to_hash = list(spellings(hashed, source.layout.schema.names).values())
     try:
-        for table, faults in reader.read(source, item.start, item.stop, [*carried, *columns.names]):
+        for table, faults in reader.read(source, item.start, item.stop, [*carried, *columns.names, *to_hash]):
+            hashes = row_hashes([(name, table[name]) for name in to_hash], len(table))
             if faults and may_leak:
-                table = _without_cells(table, source, list(faults))
+                table = without_cells(table, list(faults), source.own_partitions)
             texts = list(choice.texts(table, columns.texts, faults).values())
             rows = np.arange(start, start + len(table))
             start += len(table)
             labels, grades = columns.label.read(table), columns.grade.read(table)
-            yield Piece(item, rows, conform(table, schema), texts, labels, grades, faults, left_out)
+            yield Piece(item, rows, conform(table, schema), texts, labels, grades, faults, left_out, hashes)
     except Exception:
         require_unchanged(source.file)
         raise
@@ -75,11 +106,21 @@ def read_pieces(
         raise JobError(f"{item.path} has fewer rows than its footer says; write it again")
 
 
-def _without_cells(table: pa.Table, source: Source, rows: list[int]) -> pa.Table:
+def columns_to_hash(job: Job, source: Source, carried: pa.Schema) -> ColumnsDigest | None:
+    """Gives None if the part holds every column."""
+    if job.settings.keep_columns is None:
+        return None
+    needed = {*spellings(carried.names, source.schema.names).values(), *source.columns(job.choice).names}
+    skipped = source.bulky_columns - needed
+    typed = [field.name for field in source.layout.schema if not pa.types.is_null(field.type)]
+    return ColumnsDigest(tuple(name for name in typed if name not in skipped), are_all=not skipped)
+
+
+def without_cells(table: pa.Table, rows: list[int], partitions: Iterable[str]) -> pa.Table:
     """Empties CSV rows that do not fit the header, in which a left-out cell may have slipped into a kept column."""
     is_unfit = np.isin(np.arange(len(table)), rows)
     columns = {name: table[name] for name in table.column_names}
-    for name in columns.keys() - source.own_partitions.keys():
+    for name in columns.keys() - set(partitions):
         columns[name] = pc.if_else(is_unfit, None, columns[name])
     return pa.table(columns)
 

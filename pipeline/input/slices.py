@@ -6,7 +6,9 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
 
+from model import storage
 from model.data.sources import Source
+from model.storage.local import time_of_writing
 from pipeline.job import fingerprint
 
 PART_NAME = r"(part-\w*-[0-9a-f]{16})-\d{12}(?:-[0-9a-f]{12})?\.parquet"
@@ -19,11 +21,11 @@ class Standing(StrEnum):
     LATEST = "latest"
     """No other file has taken its path. `--append` keeps it."""
     KEPT = "kept"
-    """Another file has taken its path, and `--append` keeps both."""
+    """Another file has taken its path, or has rows like its own, and `--append` keeps both."""
     REWRITTEN = "rewritten"
     """It was written afresh, and nobody has said what is to become of it. `--rewritten_files=keep` keeps it."""
     REPLACED = "replaced"
-    """Other rows have taken the place of its own, as in a table's next version."""
+    """Other rows have taken the place of its own, as in a table's next version, or in a copy of it."""
 
 
 class Content(NamedTuple):
@@ -46,6 +48,8 @@ class Origin(NamedTuple):
     """The fingerprint of the settings under which it is scored."""
     planned: float
     standing: Standing = Standing.LATEST
+    written: str | None = None
+    """When the file was last written, which a move leaves as it is. A bucket does not tell."""
 
 
 class Slice(NamedTuple):
@@ -77,6 +81,12 @@ class Slice(NamedTuple):
         """Gives a slice of some of its rows."""
         return self._replace(part=_later_name(self.file_id, self.content, start, stop), start=start, rows=stop - start)
 
+    def under_settings(self, settings_id: str) -> "Slice":
+        """Gives the slice that scores the same rows under other settings."""
+        file_id = f"{self.file_id.rpartition('-')[0]}-{fingerprint(settings_id, self.file_id)[:16]}"
+        origin = self.origin._replace(settings_id=settings_id)
+        return self._replace(part=self.part.replace(self.file_id, file_id), origin=origin, is_committed=False)
+
 
 class Input(NamedTuple):
     """A file that is in the input now."""
@@ -96,8 +106,13 @@ class Input(NamedTuple):
             self.digest, source.file.size, source.rows, dialect_fingerprint(source.layout.details.get("dialect"))
         )
 
+    @property
+    def written(self) -> str | None:
+        return None if storage.is_remote(self.path) else time_of_writing(self.source.file.version)
+
     def origin(self, settings_id: str, planned: float) -> Origin:
-        return Origin(self.path, self.source.own_partitions, self.table_place, settings_id, planned)
+        partitions = self.source.own_partitions
+        return Origin(self.path, partitions, self.table_place, settings_id, planned, written=self.written)
 
     def new_slices(self, origin: Origin, taken_ids: frozenset[str] = frozenset()) -> list[Slice]:
         """Cuts a file that the folder does not know. One without rows gives one empty slice."""

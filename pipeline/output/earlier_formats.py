@@ -3,6 +3,7 @@
 Format 1 had no checksums, no record of departed files, and receipts whose summaries are made again from the parts.
 Format 2 knew a file only by its path, did not say which parts were committed, and its receipts quoted texts
 and had a cell for every pair of classes.
+Format 3 knew neither when a file was written, nor what the columns held that were left out.
 """
 
 import base64
@@ -12,9 +13,11 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from model import storage
 from model.data.formats.text_file import encoding_name
 from model.data.labels import NOT_ENTAILED
 from model.storage import FileInfo
+from model.storage.local import time_of_writing
 from pipeline.input.slices import dialect_fingerprint
 from pipeline.job import fingerprint
 from pipeline.output.provenance import FIRST_METHOD
@@ -41,13 +44,37 @@ class SizeReceipt(NamedTuple):
 
 
 def upgraded_claim(claim: Document) -> Document:
+    if claim.get("format_version") == 3:
+        return claim
     naming = claim.get("naming") or fingerprint(claim["settings"])
     return claim | {"naming": naming, "calibration": claim.get("calibration"), "spellings": None}
 
 
 def upgraded_plan(plan: Document) -> Document:
-    if "format_version" not in plan:
-        plan = _in_format_2(plan)
+    version = plan.get("format_version", 1)
+    if version < 2:
+        plan = _plan_in_format_2(plan)
+    if version < 3:
+        plan = _plan_in_format_3(plan)
+    files = (source["file"] for source in plan["sources"])
+    times = {path: time_of_writing(version) for path, _, version, *_ in files if not storage.is_remote(path)}
+    groups = {name: [_with_time(group, times) for group in plan[name]] for name in ("slices", "displaced")}
+    return plan | groups | {"read_from": {}}
+
+
+def upgraded_receipt(receipt: Document) -> Document:
+    if receipt["format_version"] < 3:
+        receipt = _receipt_in_format_3(receipt)
+    texts = receipt["texts"][0] if receipt["texts"] else None
+    return receipt | {"slice": _with_time(receipt["slice"], {}), "texts": texts, "first_texts": None, "columns": None}
+
+
+def _with_time(group: Document, times: dict[str, str]) -> Document:
+    path, *_, standing = group["origin"]
+    return group | {"origin": [*group["origin"], times.get(path) if standing == "latest" else None]}
+
+
+def _plan_in_format_3(plan: Document) -> Document:
     own = [group for source in plan["sources"] for group in _slices_of_source(source, plan)]
     kept = [_slice(values) for values in plan["kept"]]
     return plan | {
@@ -67,7 +94,7 @@ def upgraded_plan(plan: Document) -> Document:
     }
 
 
-def upgraded_receipt(receipt: Document) -> Document:
+def _receipt_in_format_3(receipt: Document) -> Document:
     def without_quotes(values: list[Any]) -> list[Any]:
         example = dict(zip(_EXAMPLE, values, strict=True))
         return [example[key] for key in ("rank", "source_row", "part_row", "predicted", "confidence", "given")]
@@ -100,7 +127,7 @@ def _filled_cells(confusion: list[list[int]]) -> list[list[int]]:
     return cells
 
 
-def _in_format_2(plan: Document) -> Document:
+def _plan_in_format_2(plan: Document) -> Document:
     """Says enough of a plan of format 1 to name its parts. It has neither its settings nor its files' schemas."""
     no_columns = base64.b64encode(pa.schema([]).serialize()).decode()
     return plan | {

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 
 from model import storage
 from model.errors import InputError
-from pipeline.input.slices import Origin, Slice
+from pipeline.input.digests import RowsDigest
+from pipeline.input.slices import Origin, Slice, Standing
 from pipeline.output import stored
 from pipeline.output.folder import CLAIM, MANIFEST, PLANS, SUCCESS, Folder
 from pipeline.output.plan import Changes, Plan, Record
@@ -28,6 +29,10 @@ class KnownFile(NamedTuple):
     @property
     def committed(self) -> list[Slice]:
         return [item for item in self.slices if item.is_committed]
+
+    @property
+    def is_latest(self) -> bool:
+        return self.origin.standing == Standing.LATEST
 
 
 def read_stored(folder: Folder, name: str, parse: Callable[[bytes], Result | None]) -> Result | None:
@@ -55,6 +60,7 @@ class History:
             raise InputError(f"--output {folder.root} is a file; give a folder")
         self._folder = folder
         self.listing = folder.list()
+        self.digest = cache(self._digest)
         self.record = recorded(folder)
         if others := self.listing.other_peoples_files(has_record=self.record is not None):
             raise InputError(
@@ -83,6 +89,13 @@ class History:
         changes = self.uncommitted_changes
         return (frozenset(_parts(self.plan.slices)) - changes.added) | changes.removed
 
+    @cached_property
+    def kept_files(self) -> set[str]:
+        """The ids of the files that had left, and that `--append` kept in view, if the last run committed."""
+        if not self.plan or SUCCESS not in self.listing.files:
+            return set()
+        return {item.file_id for item in self.plan.slices if not self.plan.source_of(item)}
+
     @property
     def uncommitted_changes(self) -> Changes:
         """What the last run set out to change, if it failed."""
@@ -94,6 +107,10 @@ class History:
         names = (receipt.name for receipt in self.listing.full_receipts(part))
         contents = (read_stored(self._folder, name, stored.receipt_from_json) for name in names)
         return next(filter(None, contents), None)
+
+    def _digest(self, part: str) -> RowsDigest:
+        notes = self.notes(part)
+        return notes.digest if notes else RowsDigest()
 
     def _slices(self) -> dict[str, Slice]:
         """Gives every known slice by its part: from the last plan, and else from the receipts and the manifest."""

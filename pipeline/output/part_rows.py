@@ -1,5 +1,6 @@
 """Reads a part's rows back."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -7,15 +8,24 @@ import numpy as np
 import pyarrow as pa
 
 from model import storage
+from model.data.batching import runs
+from model.data.columns import has_no_values
 from model.data.formats.parquet import open_parquet
 from model.data.formats.parquet_cursor import Cursor
 from model.data.picking import picked_rows
 from model.errors import InputError
+from model.scoring.results import PREDICTED, SIMILARITY, TRUNCATED
 from model.storage import FileInfo
 from pipeline.audit.summary import Example
+from pipeline.input.pieces import Piece, without_cells
+from pipeline.input.schemas import carried_texts, conform, spellings
 from pipeline.input.slices import Slice
-from pipeline.job import Job
-from pipeline.output.folder import Folder
+from pipeline.job import ROW_KEYS, Job
+from pipeline.output.folder import Folder, Listing, places_of
+
+_ROWS_AT_ONCE = 1024
+# The reason for a row that could not be read from its file ends with its place.
+_MALFORMED = re.compile(r"\((line|item) \d+\)$")
 
 
 class DamagedPartError(InputError):
@@ -45,7 +55,7 @@ class RowQueue:
 
 
 def tables_of(file: FileInfo, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    """Gives at least one table."""
+    """Gives at least one table. If no columns are named, it has them all."""
     try:
         with open_parquet(file) as parquet:
             yield from Cursor(parquet, columns or parquet.schema_arrow.names).tables(0, parquet.metadata.num_rows)
@@ -54,10 +64,31 @@ def tables_of(file: FileInfo, columns: list[str] | None = None) -> Iterator[pa.T
 
 
 def carried_schema_of(job: Job, part: FileInfo) -> pa.Schema:
-    """Gives the columns that a part has from the input."""
+    """Gives the columns that a part has from the input. Other settings than the job's may have made it."""
     with open_parquet(part) as parquet:
         whole = parquet.schema_arrow
-    return pa.schema(list(whole)[: job.carried_in(whole.names)], whole.metadata)
+    added = job.score_columns
+    endings = (whole.names[-len(added) :], whole.names[: -len(ROW_KEYS)][-len(added) :])
+    first_added = added[0] if added in endings else _first_added(whole)
+    return pa.schema(list(whole)[: whole.names.index(first_added)], whole.metadata)
+
+
+def _first_added(schema: pa.Schema) -> str:
+    """Every task adds its answer, then any vectors and their similarity, and then `truncated`."""
+    last = [name for name in schema.names if name.endswith(TRUNCATED)][-1]
+    prefix = last.removesuffix(TRUNCATED)
+    names = [name.removeprefix(prefix) for name in schema.names]
+    first = schema.names.index(last)
+    if names[first - 1] == SIMILARITY.name and all(
+        name.endswith("_embedding") for name in names[first - 3 : first - 1]
+    ):
+        first -= 3
+    elif names[first - 1].endswith("embedding") and pa.types.is_fixed_size_list(schema.field(first - 1).type):
+        first -= 1
+    if prefix + PREDICTED in schema.names:
+        return prefix + PREDICTED
+    only_embeds = names[first] == "embedding"
+    return schema.names[first if only_embeds else first - 1]
 
 
 def reasons_of(item: Slice, rejected: Sequence[FileInfo]) -> np.ndarray:
@@ -68,6 +99,36 @@ def reasons_of(item: Slice, rejected: Sequence[FileInfo]) -> np.ndarray:
             *_, source_rows, own_reasons = table.columns
             reasons[source_rows.to_numpy() - item.start] = own_reasons.to_pylist()
     return reasons
+
+
+def pieces_in_part(job: Job, item: Slice, files: list[FileInfo], schema: pa.Schema) -> Iterator[Piece]:
+    """Reads a slice from its part and its rejected rows, in the input's order. What was not carried is null."""
+    choice, stored = job.choice, carried_schema_of(job, files[0])
+    reasons = reasons_of(item, files[1:])
+    is_narrowed = len(spellings(schema.names, stored.names)) < len(stored)
+    left_out = tuple(role for role, name in enumerate(carried_texts(choice, schema, None)) if name is None)
+    start = 0
+    for table in _in_input_order(files, stored, is_rejected=reasons != ""):
+        own_reasons = reasons[start : start + len(table)]
+        faults = {row: reason for row, reason in enumerate(own_reasons) if _MALFORMED.search(reason)}
+        empty = [name for name in choice.rivals(table.column_names) if has_no_values(table[name])]
+        texts = list(choice.texts(table, choice.present_columns(table.column_names, empty), faults).values())
+        labels, grades = choice.label_column(stored).read(table), choice.grade_column(stored).read(table)
+        if faults and is_narrowed:
+            table = without_cells(table, list(faults), item.origin.partitions or ())
+        rows = item.start + np.arange(start, start + len(table))
+        start += len(table)
+        yield Piece(item, rows, conform(table, schema), texts, labels, grades, faults, left_out)
+
+
+def _in_input_order(files: list[FileInfo], carried: pa.Schema, is_rejected: np.ndarray) -> Iterator[pa.Table]:
+    queues = [RowQueue(file, carried.names) for file in files]
+    for start in range(0, max(len(is_rejected), 1), _ROWS_AT_ONCE):
+        own = is_rejected[start : start + _ROWS_AT_ONCE]
+        stretches = [queues[int(own[run.start])].take(run.stop - run.start) for run in runs(own)]
+        yield pa.concat_tables(stretches or [queues[0].take(0)])
+    for queue in queues:
+        queue.require_empty()
 
 
 def rows_of_examples(folder: Folder, examples: Sequence[Example], columns: list[str]) -> list[pa.Table]:
@@ -89,3 +150,11 @@ def existing(folder: Folder, name: str) -> FileInfo:
     if file := folder.stat(name):
         return file
     raise DamagedPartError(f"{folder.path(name)} was removed; run the same command again")
+
+
+def files_anywhere(folder: Folder, part: str) -> list[FileInfo]:
+    """Gives a part's files, in view or aside."""
+    names = [name for places in places_of(part) for name in places]
+    if files := Listing({name: file for name in names if (file := folder.stat(name))}).part_files(part):
+        return files
+    raise DamagedPartError(f"{folder.path(part)} was removed; run the same command again")

@@ -11,10 +11,10 @@ from model import storage
 from model.data.formats.base import BATCH_BYTES
 from model.scoring.outcome import Outcome
 from pipeline.audit.summary import Summary, summarise
+from pipeline.input.digests import RowsDigest
 from pipeline.input.footers import extended
-from pipeline.input.pieces import Piece, ScoredPieces, rows_where
+from pipeline.input.pieces import Digester, Piece, ScoredPieces, columns_to_hash, rows_where
 from pipeline.input.slices import Slice
-from pipeline.input.texts_digest import TextsDigest, TextsHash
 from pipeline.job import ADDED_TO_REJECTED, ROW_KEYS, Job
 from pipeline.output.claim import Run
 from pipeline.output.folder import files_of
@@ -57,11 +57,11 @@ def write_part(
     provenance: Provenance,
     earlier_receipt: str = "",
     known_summary: Summary | None = None,
-    known_texts: TextsDigest | None = None,
+    known_digest: RowsDigest | None = None,
 ) -> PartNotes:
     """The last three arguments are for a part that is written again, and are what still holds of the last time."""
     job, schema = run.job, run.plan.schema
-    summary, texts = Summary(parts=1), TextsHash()
+    summary, digester = Summary(parts=1), digester_for(run, item)
     with ExitStack() as stack:
         # Each on a stack of its own, so that the part appears last.
         part_path, rejected_path = map(run.folder.path, files_of(item.part))
@@ -72,9 +72,8 @@ def write_part(
             if not outcome.accepted.all():
                 rejected.write(_rejected_rows(job, schema, piece, outcome))
             summary += summarise(piece, outcome, job.scorer.results, first_row_in_part=summary.scored)
-            texts.update(piece.texts)
-        # Without its input file, a slice's texts were read back from the part, which need not hold them.
-        digest = texts.digest() if run.plan.source_of(item) else known_texts
+            digester.update(piece)
+        digest = best_digest(run, item, digester, known_digest)
         notes = PartNotes(item, known_summary or summary, digest, provenance)
         with run.publishing(item.part):
             # First, because a part with a receipt that does not fit counts as damaged.
@@ -83,6 +82,19 @@ def write_part(
             stack.close()
             write_receipt(run, notes)
     return notes
+
+
+def digester_for(run: Run, item: Slice) -> Digester:
+    source = run.plan.source_of(item)
+    return Digester(columns_to_hash(run.job, source, run.plan.schema) if source else None)
+
+
+def best_digest(run: Run, item: Slice, digester: Digester, known: RowsDigest | None) -> RowsDigest:
+    """Without its input file, a slice was read back from a part, which need not hold all that the file did."""
+    if run.plan.can_score(item):
+        return digester.digest()
+    known = known or RowsDigest()
+    return known._replace(first_texts=known.first_texts or digester.digest().first_texts)
 
 
 def write_receipt(run: Run, notes: PartNotes) -> None:

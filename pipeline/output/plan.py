@@ -67,12 +67,14 @@ class Plan:
     """The parts whose rows no commit has included."""
     work: dict[str, float]
     """With a hub model, the share of a unit that each new slice fills."""
+    read_from: dict[str, str]
+    """For each part of a file that has left and is scored under new settings, the earlier part that has its rows."""
     finished: dict[str, str]
     """The parts that earlier runs wrote, each with its receipt's name, which is empty if the receipt is lost."""
     restamp: frozenset[str]
     """Those of them that are whole, but were copied or moved since their receipt."""
     columnless: list[str]
-    """Files that are in the input but have nothing to read."""
+    """Files that are in the input but have nothing to read, or nothing yet."""
     changes: Changes = field(default_factory=Changes)
     warnings: list[str] = field(default_factory=list)
     calibrations: dict[str, Calibration] = field(default_factory=dict)
@@ -87,6 +89,9 @@ class Plan:
     def source_of(self, item: Slice) -> Source | None:
         """Gives the input file that has the slice's rows. That is none if it has left, even if another has its path."""
         return self.sources.get(item.path) if item.origin.standing == Standing.LATEST else None
+
+    def can_score(self, item: Slice) -> bool:
+        return bool(self.source_of(item)) or item.part in self.read_from
 
     @cached_property
     def units(self) -> list[list[Slice]]:

@@ -1,6 +1,6 @@
-"""Gives a finished part's rows again, as if its slice had just been scored."""
+"""Reads a run's slices, and gives a finished part's rows again, as if its slice had just been scored."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -8,12 +8,20 @@ import pyarrow as pa
 from model.data.sources import SourceReader
 from model.scoring.outcome import Outcome
 from model.storage import FileInfo
-from pipeline.input.pieces import Piece, ScoredPieces, read_pieces
-from pipeline.input.schemas import carried_texts, conform
+from pipeline.input.pieces import Piece, ScoredPieces, columns_to_hash, read_pieces
 from pipeline.input.slices import Slice
-from pipeline.job import ADDED_TO_REJECTED, Job
+from pipeline.job import Job
 from pipeline.output.claim import Run
-from pipeline.output.part_rows import DamagedPartError, RowQueue, reasons_of, tables_of
+from pipeline.output.part_rows import DamagedPartError, RowQueue, files_anywhere, pieces_in_part, reasons_of
+
+
+def pieces_of(run: Run, item: Slice, reader: SourceReader, stand_in: list[FileInfo] | None = None) -> Iterator[Piece]:
+    """Reads a slice from its input file, or if that has left, from a part that stands in for it."""
+    job, plan = run.job, run.plan
+    if source := plan.source_of(item):
+        hashed = columns_to_hash(job, source, plan.schema)
+        return read_pieces(reader, source, item, plan.schema, job.choice, hashed.names if hashed else ())
+    return pieces_in_part(job, item, stand_in or files_anywhere(run.folder, plan.read_from[item.part]), plan.schema)
 
 
 def replayed(run: Run, item: Slice, files: list[FileInfo], reader: SourceReader, other_language: int) -> ScoredPieces:
@@ -21,14 +29,10 @@ def replayed(run: Run, item: Slice, files: list[FileInfo], reader: SourceReader,
 
     Only scoring can tell a row's language. So the part's count, `other_language`, is put on its first rows.
     """
-    job, plan = run.job, run.plan
+    job = run.job
     scored, *rejected = files
     reasons = reasons_of(item, rejected)
-    if source := plan.source_of(item):
-        pieces = read_pieces(reader, source, item, plan.schema, job.choice)
-    else:
-        pieces = _pieces_in_part(run, item, files, reasons)
-
+    pieces = pieces_of(run, item, reader, stand_in=files)
     stored_scores = RowQueue(scored, job.score_columns)
     for piece in pieces:
         own_reasons = reasons[piece.rows - item.start]
@@ -49,34 +53,3 @@ def _require_unit_vectors(job: Job, scores: pa.Table) -> None:
         vectors = column.flatten().to_numpy(zero_copy_only=False).reshape(-1, column.type.list_size)
         if column.null_count or not np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-3):
             raise DamagedPartError(f"{name} is not of unit length")
-
-
-def _pieces_in_part(run: Run, item: Slice, files: list[FileInfo], reasons: np.ndarray) -> Iterator[Piece]:
-    """Reads a slice from its part and its rejected rows. Texts and labels that were not carried are null."""
-    scored, *rejected = files
-    yield from _pieces_in(run, item, scored, run.job.carried_in, np.flatnonzero(reasons == ""))
-    for file in rejected:
-        yield from _pieces_in(run, item, file, _carried_in_rejected, np.flatnonzero(reasons != ""))
-
-
-def _carried_in_rejected(columns: Sequence[str]) -> int:
-    return len(columns) - len(ADDED_TO_REJECTED)
-
-
-def _pieces_in(
-    run: Run, item: Slice, file: FileInfo, carried_in: Callable[[Sequence[str]], int], rows: np.ndarray
-) -> Iterator[Piece]:
-    """`rows` are the numbers, within the slice, of the rows that the file should hold."""
-    choice, done = run.job.choice, 0
-    for whole in tables_of(file):
-        table = whole.select(range(carried_in(whole.column_names)))
-        own_rows = item.start + rows[done : done + len(whole)]
-        done += len(whole)
-        if done > len(rows):
-            break
-        texts = choice.texts_in(table, carried_texts(choice, table.schema, None))
-        labels = choice.label_column(table.schema).read(table)
-        grades = choice.grade_column(table.schema).read(table)
-        yield Piece(item, own_rows, conform(table, run.plan.schema), texts, labels, grades, {})
-    if done != len(rows):
-        raise DamagedPartError(f"{file.path} has {done:,} rows in place of {len(rows):,}")

@@ -7,7 +7,8 @@ import pyarrow as pa
 from model.data.sources import SourceReader
 from model.storage import FileInfo
 from pipeline.audit.summary import Summary, summarise
-from pipeline.input.footers import extended
+from pipeline.input.digests import RowsDigest
+from pipeline.input.footers import extended, shareable
 from pipeline.input.pieces import read_pieces
 from pipeline.input.schemas import conform
 from pipeline.input.slices import Slice
@@ -15,8 +16,8 @@ from pipeline.job import ADDED_TO_REJECTED, ROW_KEYS
 from pipeline.output.claim import Run
 from pipeline.output.folder import files_of
 from pipeline.output.history import read_stored
-from pipeline.output.part_rows import DamagedPartError, existing, tables_of
-from pipeline.output.parts import write_part, write_receipt
+from pipeline.output.part_rows import DamagedPartError, carried_schema_of, existing, tables_of
+from pipeline.output.parts import best_digest, digester_for, write_part, write_receipt
 from pipeline.output.provenance import provenance_in
 from pipeline.output.receipts import RECEIPTS, Receipt, parse_receipt
 from pipeline.output.replay import replayed
@@ -52,31 +53,40 @@ def _brought_up_to_date(run: Run, item: Slice, receipt_name: str, reader: Source
     if summary and summary.audit.labelled > summary.audit.given_scores.total() and plan.source_of(item):
         # An earlier release's audit lacks what the share of wrong labels is estimated from.
         summary = None
+    digest = notes.digest if notes else None
+    has_digest = digest is not None and _is_complete(run, item, digest)
     has_schema = receipt is not None and receipt.schema == plan.schema_fingerprint
     has_same_origin = notes is not None and _lasting(notes.slice) == _lasting(item)
-    if notes and summary and has_schema and has_same_origin and item.part not in plan.restamp:
+    if notes and summary and has_digest and has_schema and has_same_origin and item.part not in plan.restamp:
         return notes._replace(summary=summary)
 
     files = _files_in_view(run, item.part)
     results = replayed(run, item, files, reader, other_language=notes.summary.other_language if notes else 0)
-    texts = notes.texts if notes else None
     provenance = notes.provenance if notes else provenance_in(files[0])
     is_part_right = (
         has_schema
         and (has_same_origin or _tells_its_origin(run, item, files, reader))
-        and (notes is not None or _has_todays_footer(run, files[0]))
+        and (has_digest or _has_todays_footer(run, files[0]))
     )
     if not is_part_right:
-        return write_part(run, item, results, provenance, receipt_name, summary, texts)
+        return write_part(run, item, results, provenance, receipt_name, summary, digest)
 
-    if not summary:
-        summary = Summary(parts=1)
+    if not (summary and digest and has_digest):
+        new_summary, digester = Summary(parts=1), digester_for(run, item)
         for piece, outcome in results:
-            summary += summarise(piece, outcome, run.job.scorer.results, first_row_in_part=summary.scored)
-    notes = PartNotes(item, summary, texts, provenance)
+            new_summary += summarise(piece, outcome, run.job.scorer.results, first_row_in_part=new_summary.scored)
+            digester.update(piece)
+        summary, digest = summary or new_summary, best_digest(run, item, digester, digest)
+    notes = PartNotes(item, summary, digest, provenance)
     with run.publishing(item.part):
         write_receipt(run, notes)
     return notes
+
+
+def _is_complete(run: Run, item: Slice, digest: RowsDigest) -> bool:
+    """Whether it has all that reading the slice again would give it."""
+    needs_columns = run.job.settings.keep_columns is not None and run.plan.source_of(item) is not None
+    return digest.first_texts is not None and (digest.columns is not None or not needs_columns)
 
 
 def _files_in_view(run: Run, part: str) -> list[FileInfo]:
@@ -113,10 +123,13 @@ def _tells_its_origin(run: Run, item: Slice, files: list[FileInfo], reader: Sour
 def _has_todays_footer(run: Run, part: FileInfo) -> bool:
     """Checks a part whose receipt says nothing of it: its schema, and what its footer tells other tools."""
     stored = next(tables_of(part)).slice(0, 0)
-    carried = stored.select(range(run.job.carried_in(stored.column_names)))
+    carried = stored.select(range(len(carried_schema_of(run.job, part))))
     scores = {name: stored[name] for name in stored.column_names[carried.num_columns :]}
     in_todays_schema = extended(conform(carried, run.plan.schema), run.plan.schema, scores)
     if not stored.schema.equals(in_todays_schema.schema):
         return False
-    with_todays_footer = extended(carried.columns, carried.schema, scores)
+    footer = (
+        carried.schema if run.job.settings.keep_columns is None else shareable(carried.schema, carried.schema.names)
+    )
+    with_todays_footer = extended(carried.columns, footer, scores)
     return not stored.schema.metadata or stored.schema.metadata == with_todays_footer.schema.metadata

@@ -23,8 +23,8 @@ from model.scoring.label_audit import LabelAudit
 from model.scoring.ranking_audit import Query, RankingAudit
 from model.storage import FileInfo
 from pipeline.audit.summary import Example, Summary
+from pipeline.input.digests import ColumnsDigest, RowsDigest
 from pipeline.input.slices import Content, Input, Origin, Slice, Standing
-from pipeline.input.texts_digest import TextsDigest
 from pipeline.output import earlier_formats
 from pipeline.output.earlier_formats import Document
 from pipeline.output.plan import Changes, Plan, Record
@@ -32,13 +32,13 @@ from pipeline.output.provenance import Provenance
 
 Result = TypeVar("Result")
 
-STATE_VERSION = 3
+STATE_VERSION = 4
 MANIFEST_VERSION = 1
 
 _CONTENT = ("digest", "size", "rows", "dialect_id")
-_ORIGIN = ("path", "partitions", "table_place", "settings_id", "planned", "standing")
+_ORIGIN = ("path", "partitions", "table_place", "settings_id", "planned", "standing", "written")
 _CHANGES = ("added", "removed", "rewritten")
-_TEXTS = ("whole", "first_row")
+_COLUMNS = ("names", "are_all", "whole", "first_row")
 _CALIBRATION = ("threshold", "sampled", "bound")
 _CALIBRATION_IF_SET = ("fitted", "middle_threshold")
 _EXAMPLE = ("rank", "source_row", "part_row", "predicted", "confidence", "given")
@@ -75,7 +75,7 @@ class PartNotes(NamedTuple):
 
     slice: Slice
     summary: Summary
-    texts: TextsDigest | None
+    digest: RowsDigest
     provenance: Provenance
 
 
@@ -126,6 +126,7 @@ def plan_to_json(plan: Plan) -> bytes:
             "new_parts": sorted(plan.new_parts),
             **{name: sorted(getattr(plan.changes, name)) for name in _CHANGES},
             "work": plan.work,
+            "read_from": plan.read_from,
             "finished": plan.finished,
             "calibrations": _parts_by_calibration(plan.calibrations),
             "restamp": sorted(plan.restamp),
@@ -140,12 +141,14 @@ def plan_from_json(content: bytes) -> Plan | None:
 
 
 def receipt_to_json(notes: PartNotes) -> bytes:
-    summary = notes.summary
+    summary, digest = notes.summary, notes.digest
     return _sealed(
         {
             "slice": _groups([notes.slice])[0],
             "provenance": notes.provenance.to_json(),
-            "texts": _values(notes.texts, _TEXTS) if notes.texts else None,
+            "texts": digest.texts,
+            "first_texts": digest.first_texts,
+            "columns": _values(digest.columns, _COLUMNS) if digest.columns else None,
             **{name: getattr(summary, name) for name in (*_COUNTS, *_COUNTERS)},
             **{name: getattr(summary, name).tolist() for name in _TABLES},
             "predictions": sorted(summary.predictions.items()),
@@ -234,6 +237,7 @@ def _plan(document: Document) -> Plan:
         new_parts=frozenset(document["new_parts"]),
         changes=Changes(**{name: frozenset(document[name]) for name in _CHANGES}),
         work=document["work"],
+        read_from=document["read_from"],
         finished=document["finished"],
         restamp=frozenset(document["restamp"]),
         columnless=document["columnless"],
@@ -268,8 +272,15 @@ def _part_notes(document: Document) -> PartNotes:
             **{name: np.array(document[name]) for name in _RELIABILITIES},
         ),
     }
-    texts = TextsDigest(**_named(document["texts"], _TEXTS)) if document["texts"] else None
-    return PartNotes(item, Summary(**values), texts, Provenance.from_json(document["provenance"]))
+    digest = RowsDigest(document["texts"], document["first_texts"], _columns_digest(document["columns"]))
+    return PartNotes(item, Summary(**values), digest, Provenance.from_json(document["provenance"]))
+
+
+def _columns_digest(values: list[Any] | None) -> ColumnsDigest | None:
+    if not values:
+        return None
+    digest = ColumnsDigest(**_named(values, _COLUMNS))
+    return digest._replace(names=tuple(digest.names))
 
 
 def _groups(slices: Iterable[Slice]) -> list[Document]:

@@ -10,6 +10,7 @@ from model.data.discovery import Found
 from model.data.formats.text_file import compression_of, suffix_of
 from model.data.sources import Source, surveyed
 from model.storage import FileInfo
+from pipeline.input.footers import shareable
 from pipeline.input.slices import Input
 from pipeline.job import Job
 from pipeline.output.plan import Plan
@@ -37,7 +38,7 @@ def identified_inputs(job: Job, found: list[Found], earlier: Plan | None) -> lis
     table_places = {item.file: item.table_place for item in found}
 
     def identified(source: Source) -> Input:
-        return Input(_without_unkept_keys(job, source), digest_of(source.file), table_places[source.file])
+        return Input(_without_unkept(job, source), digest_of(source.file), table_places[source.file])
 
     return storage.in_parallel(identified, surveyed(found, job.scorer.hints, known))
 
@@ -47,14 +48,15 @@ def _content_key(file: FileInfo, digest: str) -> tuple[str, str, str]:
     return digest, suffix_of(file), compression_of(file)
 
 
-def _without_unkept_keys(job: Job, source: Source) -> Source:
-    """Forgets the types of nested columns that are left out, because the plan stores types and keys may be data."""
+def _without_unkept(job: Job, source: Source) -> Source:
+    """Forgets what a schema says of the columns that are left out, because the plan stores it, and keys may be data."""
     if job.settings.keep_columns is None:
         return source
-    used = set(map(fold, [*job.settings.keep_columns, *filter(None, source.columns(job.choice).names)]))
-    schema = source.layout.schema
+    wanted = set(map(fold, [*job.settings.keep_columns, *filter(None, source.columns(job.choice).names)]))
+    used = [name for name in source.layout.schema.names if fold(name) in wanted]
+    schema = shareable(source.layout.schema, used)
     fields = [
-        pa.field(field.name, pa.null()) if pa.types.is_nested(field.type) and fold(field.name) not in used else field
+        field.with_type(pa.string()) if pa.types.is_nested(field.type) and field.name not in used else field
         for field in schema
     ]
     return replace(source, layout=replace(source.layout, schema=pa.schema(fields, schema.metadata)))

@@ -24,10 +24,10 @@ from pipeline.output.plan import Plan
 from pipeline.output.provenance import is_outdated, provenance_in
 from pipeline.output.receipts import parse_receipt
 from pipeline.planning.changes import changes_since_commit
-from pipeline.planning.departed import Departed, sort_departed
+from pipeline.planning.departed import Departed, recognised, sort_departed
 from pipeline.planning.dividing import divided
 from pipeline.planning.inputs import identified_inputs
-from pipeline.planning.recognition import Match, recognise
+from pipeline.planning.recognition import Match
 from pipeline.planning.same_settings import record_for, refuse_early, survey_fingerprint
 from pipeline.planning.warnings import warnings_of_departed
 
@@ -46,8 +46,15 @@ def make_plan(job: Job) -> Plan:
     record = record_for(job, history, [item.source for item in inputs])
 
     scored_alike = [file for file in history.files if file.origin.settings_id == record.settings_id]
-    matches = recognise(job, history, inputs, scored_alike)
-    departed = sort_departed(job, history, search, record.settings_id, matches)
+    seen = recognised(job, history, inputs, scored_alike)
+    inputs, matches = seen.inputs, seen.matches
+    departed = sort_departed(job, history, search, scored_alike, seen)
+    departed.aside += [
+        item
+        for file in history.files
+        if file.origin.settings_id != record.settings_id
+        for item in file.slices + file.abandoned
+    ]
     of_input = _slices_of_inputs(history, inputs, matches, record.settings_id, started)
     settled = listing.parts | {item.part for match in matches.values() for item in match.reusable}
     of_input, work = divided(job, inputs, of_input, settled)
@@ -85,6 +92,7 @@ def make_plan(job: Job) -> Plan:
         discarded=_discarded(job, history, inputs, departed, earlier, record.settings_id) - parts,
         new_parts=_new_parts(of_input, kept, matches),
         work=work,
+        read_from={},
         finished=finished,
         restamp=frozenset(part for part, receipt in finished.items() if not listing.is_untouched(part, receipt)),
         columnless=sorted(item.file.path for item in search.found if item.file.path not in input_paths),

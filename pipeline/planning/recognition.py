@@ -7,10 +7,13 @@ from typing import NamedTuple
 from model import storage
 from model.data.formats.text_file import compression_of, open_bytes
 from model.storage.prefixes import digests_of_prefixes
-from pipeline.input.slices import Input, Origin, Slice, Standing
+from pipeline.input.slices import Input, Origin, Slice
 from pipeline.job import Job
 from pipeline.output.history import History, KnownFile
-from pipeline.planning.same_rows import first_row_digest, stored_first_row_digest, unchanged_slices
+from pipeline.planning.identity import are_beyond_chance, has_its_name_or_time, may_share_rows
+from pipeline.planning.same_rows import first_rows, first_texts_of, unchanged_slices
+
+_ROWS_GLANCED_AT = 200
 
 
 class Match(NamedTuple):
@@ -43,8 +46,8 @@ class Match(NamedTuple):
 class _Test(NamedTuple):
     """One way of recognising a file. The keys spare comparing every input file with every known one."""
 
-    key_of_known: Callable[[KnownFile], str | None]
-    keys_of_input: Callable[[Input], Sequence[str]]
+    key_of_known: Callable[[KnownFile], object]
+    keys_of_input: Callable[[Input], Sequence[object]]
     reusable: Callable[[KnownFile, Input], list[Slice] | None]
     """Gives None if the two turn out to be different files."""
 
@@ -59,53 +62,59 @@ class _Recogniser:
         self._job, self._history = job, history
         self._inputs = {item.path: item for item in inputs if item.source.rows}
         self._known = {file.id: file for file in known}
-        self._last_commit = max((file.origin.planned for file in known if file.committed), default=0)
         self._matches: dict[str, Match] = {}
         self._prefix_digests: dict[str, list[str]] = {}
 
     def matches(self) -> dict[str, Match]:
-        """Tries the likelier explanations first: the latest file of a path, that path, and the very same bytes."""
+        """Tries the likelier explanations first: the latest file of the same path, and the very same bytes."""
+        job, history = self._job, self._history
         same_bytes = _Test(lambda file: file.slices[-1].content.digest, lambda item: [item.digest], self._if_same)
         more_bytes = _Test(_settled_digest, self._digests_of_prefixes, self._if_longer)
         same_rows_here = _Test(lambda _: "any", lambda _: ["any"], self._if_same_rows)
         same_rows_elsewhere = _Test(
-            self._first_row, lambda item: [first_row_digest(self._job, item)], self._if_same_rows
+            lambda file: first_texts_of(job, history, file.slices[0]),
+            lambda item: first_rows(job, item, 1, ()).text_keys.tolist(),
+            self._if_same_rows,
         )
-
         for test in (same_bytes, more_bytes, same_rows_here):
-            self._pair(test, is_latest=True, at_same_path=True)
+            self._pair(test, at_same_path=True)
         for test in (same_bytes, more_bytes, same_rows_elsewhere):
-            self._pair(test, is_latest=True, at_same_path=False)
-        for test in (same_bytes, more_bytes):
-            self._pair(test, is_latest=False, at_same_path=False)
+            self._pair(test, at_same_path=False)
         return self._matches
 
-    def _pair(self, test: _Test, is_latest: bool, at_same_path: bool) -> None:
+    def _pair(self, test: _Test, at_same_path: bool) -> None:
         """Matches, by one test, input files and known files that have no match yet."""
-        files = [file for file in self._known.values() if (file.origin.standing == Standing.LATEST) == is_latest]
-        inputs = list(self._inputs.values())
+        files = list(self._known.values()) if self._inputs else []
         if at_same_path:
-            files = [file for file in files if file.origin.path in self._inputs]
-        if not inputs:
-            return
-        files.sort(key=lambda file: (not file.committed, -file.origin.planned))
+            files = [file for file in files if file.is_latest and file.origin.path in self._inputs]
+        files.sort(key=lambda file: (not file.is_latest, not file.committed, -file.origin.planned))
 
         candidates = defaultdict(list)
         for file, key in zip(files, storage.in_parallel(test.key_of_known, files), strict=True):
-            if key:
-                candidates[file.origin.path if at_same_path else "", key].append(file)
+            candidates[file.origin.path if at_same_path else "", key].append(file)
         places = {place for place, _ in candidates}
-        inputs = [item for item in inputs if (item.path if at_same_path else "") in places]
+        inputs = [item for item in self._inputs.values() if (item.path if at_same_path else "") in places]
         for item, keys in zip(inputs, storage.in_parallel(test.keys_of_input, inputs), strict=True):
             place = item.path if at_same_path else ""
             self._take_first([file for key in keys for file in candidates[place, key]], item, test)
 
     def _take_first(self, files: list[KnownFile], item: Input, test: _Test) -> None:
-        for file in files:
-            if file.id in self._known and (reusable := test.reusable(file, item)) is not None:
+        for file in sorted(files, key=lambda file: not has_its_name_or_time(file.origin, item)):
+            may_be_it = file.id in self._known and self._would_be_no_chance(file, item)
+            if may_be_it and (reusable := test.reusable(file, item)) is not None:
                 self._matches[item.path] = Match(file, reusable)
                 del self._known[file.id], self._inputs[item.path]
                 return
+
+    def _would_be_no_chance(self, file: KnownFile, item: Input) -> bool:
+        """Whether the two are one file, if the input file begins with the rows of the known one."""
+        if not may_share_rows(file.origin, item):
+            return False
+        if has_its_name_or_time(file.origin, item):
+            return True
+        names = [name for name in item.source.layout.schema.names if name not in item.source.bulky_columns]
+        rows = first_rows(self._job, item, min(file.slices[-1].stop, _ROWS_GLANCED_AT), names)
+        return are_beyond_chance(rows.columns + rows.text_keys)
 
     def _if_same(self, file: KnownFile, item: Input) -> list[Slice]:
         if self._is_read_alike(file.slices[-1], item) and file.slices[-1].content.rows == item.source.rows:
@@ -119,14 +128,18 @@ class _Recogniser:
         if not self._is_read_alike(last, item) or last.stop > item.source.rows:
             return self._compared(file.slices[:count], item)
         # The last line may have been half written when it was read.
-        return earlier + unchanged_slices(self._job, self._history, item.source, [last])
+        return earlier + unchanged_slices(self._job, self._history, item, [last])
 
     def _if_same_rows(self, file: KnownFile, item: Input) -> list[Slice] | None:
+        columns = self._history.digest(file.slices[0].part).columns
+        has_unread_columns = columns is not None and not columns.are_all
+        if has_unread_columns and not has_its_name_or_time(file.origin, item):
+            return None
         same = self._compared(file.slices, item)
         return same if len(same) >= max(len(file.committed), 1) else None
 
     def _compared(self, slices: list[Slice], item: Input) -> list[Slice]:
-        same = unchanged_slices(self._job, self._history, item.source, slices)
+        same = unchanged_slices(self._job, self._history, item, slices)
         return [each._replace(content=item.content) for each in same]
 
     def _is_read_alike(self, earlier: Slice, item: Input) -> bool:
@@ -135,12 +148,6 @@ class _Recogniser:
         texts = source.columns(self._job.choice).texts
         has_same_dialect = earlier.content.dialect_id in (None, item.content.dialect_id)
         return has_same_dialect and source.own_partitions.keys().isdisjoint(texts)
-
-    def _first_row(self, file: KnownFile) -> str | None:
-        """Only for a file that was in the input at the last commit, or the cost would grow with the folder's age."""
-        if file.origin.planned < self._last_commit:
-            return None
-        return stored_first_row_digest(self._job, self._history, file.slices[0])
 
     def _digests_of_prefixes(self, item: Input) -> list[str]:
         if item.path not in self._prefix_digests:

@@ -1,96 +1,118 @@
-"""Tells whether an input file still has the rows that a part was made from."""
+"""Compares the rows that a part was made from with those of an input file, by their hashes."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from model.data.sources import Source, SourceReader
+from model.data.discovery import partitions_in
+from model.data.hashing import row_hashes
+from model.data.sources import SourceReader
 from model.errors import InputError
-from pipeline.input.pieces import Piece, read_pieces, rows_where
+from pipeline.input.digests import RowsDigest, TextsHash, text_keys
+from pipeline.input.pieces import Piece, read_pieces
 from pipeline.input.schemas import carried_texts
 from pipeline.input.slices import Input, Slice
-from pipeline.input.texts_digest import TextsDigest, TextsHash
 from pipeline.job import Job
 from pipeline.output.history import History
-from pipeline.output.part_rows import RowQueue, carried_schema_of, reasons_of
+from pipeline.output.part_rows import carried_schema_of, pieces_in_part
+
+UNREADABLE = (InputError, pa.ArrowException, UnicodeError)
+_NO_COLUMNS, _NO_HASHES = pa.schema([]), np.zeros(0, np.uint64)
 
 
-def unchanged_slices(job: Job, history: History, source: Source, slices: list[Slice]) -> list[Slice]:
+class InputRows(NamedTuple):
+    """Some rows of an input file. Each array has a hash for each row."""
+
+    carried: np.ndarray
+    text_keys: np.ndarray
+    columns: np.ndarray
+    texts_digest: str = ""
+
+    def stretch(self, start: int, rows: int) -> "InputRows":
+        own = slice(start, start + rows)
+        return InputRows(self.carried[own], self.text_keys[own], self.columns[own])
+
+
+class StoredRows(NamedTuple):
+    """All that the folder knows of a slice's rows. Of a damaged part, it knows only what the receipt says."""
+
+    digest: RowsDigest
+    schema: pa.Schema = _NO_COLUMNS
+    carried: np.ndarray = _NO_HASHES
+    has_texts: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.carried) > 0
+
+    @property
+    def hashed_columns(self) -> tuple[str, ...]:
+        return self.digest.columns.names if self.digest.columns else ()
+
+    def agrees_with(self, rows: InputRows) -> bool:
+        columns = self.digest.columns
+        has_same_carried = not self.is_whole or np.array_equal(self.carried, rows.carried)
+        return has_same_carried and (columns is None or columns == columns.of(rows.columns))
+
+
+def input_rows(
+    job: Job, item: Input, rows: range, schema: pa.Schema, names: Sequence[str], reader: SourceReader
+) -> InputRows:
+    """Hashes the columns that a part of this schema would carry, the texts, and the named columns."""
+    stretch = Slice("", rows.start, len(rows), item.content, item.origin("", 0))
+    texts, hashes = TextsHash(), []
+    for piece in read_pieces(reader, item.source, stretch, schema, job.choice, names):
+        texts.update(piece.texts)
+        hashes.append((_carried_hashes(piece, schema), text_keys(piece.texts), piece.hashes))
+    carried, keys, columns = map(np.concatenate, zip(*hashes, strict=True))
+    return InputRows(carried, keys, columns, texts.digest())
+
+
+def first_rows(job: Job, item: Input, count: int, names: Sequence[str]) -> InputRows:
+    with closing(SourceReader()) as reader:
+        return input_rows(job, item, range(min(count, item.source.rows)), _NO_COLUMNS, names, reader)
+
+
+def stored_rows(job: Job, history: History, item: Slice) -> StoredRows:
+    digest = history.digest(item.part)._replace(first_texts=first_texts_of(job, history, item))
+    if history.listing.finished([item.part]):
+        with suppress(*UNREADABLE):
+            files = history.listing.part_files(item.part)
+            # Partition values belong to the place of a file, and not to its rows.
+            partitions = partitions_in(item.path) if item.origin.partitions is None else item.origin.partitions
+            schema = pa.schema(field for field in carried_schema_of(job, files[0]) if field.name not in partitions)
+            hashes = [_carried_hashes(piece, schema) for piece in pieces_in_part(job, item, files, schema)]
+            return StoredRows(digest, schema, np.concatenate(hashes), all(carried_texts(job.choice, schema, None)))
+    return StoredRows(digest)
+
+
+def first_texts_of(job: Job, history: History, item: Slice) -> int | None:
+    """Gives the key of the first row's texts, from the receipt, or else from the part if that holds them."""
+    key, files = history.digest(item.part).first_texts, history.listing.part_files(item.part)
+    if key is None and files:
+        with suppress(*UNREADABLE):
+            return int(text_keys(next(pieces_in_part(job, item, files, _NO_COLUMNS)).texts)[0])
+    return key
+
+
+def unchanged_slices(job: Job, history: History, item: Input, slices: list[Slice]) -> list[Slice]:
     """Gives the slices up to the first whose rows the file no longer has in that place, or whose part cannot tell."""
     unchanged = []
-    with closing(SourceReader()) as reader:
-        for item in slices:
-            try:
-                if item.stop > source.rows or not _has_same_rows(job, history, source, item, reader):
-                    break
-            except (InputError, pa.ArrowException, UnicodeError):
+    with closing(SourceReader()) as reader, suppress(*UNREADABLE):
+        for each in slices:
+            if each.stop > item.source.rows:
                 break
-            unchanged.append(item)
+            before = stored_rows(job, history, each)
+            now = input_rows(job, item, range(each.start, each.stop), before.schema, before.hashed_columns, reader)
+            has_same_texts = before.digest.texts == now.texts_digest if before.digest.texts else before.has_texts
+            if not (has_same_texts and before.agrees_with(now)):
+                break
+            unchanged.append(each)
     return unchanged
 
 
-def first_row_digest(job: Job, item: Input) -> str:
-    """Gives what the receipt of the file's first part would say of its first row."""
-    first_row = Slice("", 0, 1, item.content, item.origin("", 0))
-    with closing(SourceReader()) as reader:
-        return _digest_of_texts(job, item.source, first_row, reader).first_row
-
-
-def stored_first_row_digest(job: Job, history: History, item: Slice) -> str | None:
-    """Gives the digest of a slice's first row from its receipt, or else from its part, if that holds the texts."""
-    notes = history.notes(item.part)
-    if notes and notes.texts:
-        return notes.texts.first_row
-    if not (files := history.listing.part_files(item.part)):
-        return None
-    choice, texts = job.choice, TextsHash()
-    try:
-        names = carried_texts(choice, carried_schema_of(job, files[0]), None)
-        if not all(names):
-            return None
-        is_rejected = reasons_of(item, files[1:])[0] != ""
-        row = RowQueue(files[1] if is_rejected else files[0]).take(1)
-    except InputError:
-        return None
-    texts.update(choice.texts_in(row, names))
-    return texts.digest().first_row
-
-
-def _digest_of_texts(job: Job, source: Source, item: Slice, reader: SourceReader) -> TextsDigest:
-    texts = TextsHash()
-    for piece in read_pieces(reader, source, item, pa.schema([]), job.choice):
-        texts.update(piece.texts)
-    return texts.digest()
-
-
-def _has_same_rows(job: Job, history: History, source: Source, item: Slice, reader: SourceReader) -> bool:
-    """Compares the carried columns with the part's, and the texts, which need not be carried, with their digest."""
-    choice, notes = job.choice, history.notes(item.part)
-    if not history.listing.finished([item.part]):
-        # A damaged part is scored again anyway, but its receipt still tells which file it was of.
-        return notes is not None and notes.texts == _digest_of_texts(job, source, item, reader)
-    files = history.listing.part_files(item.part)
-    # Partition values belong to the place of a file, and not to its rows.
-    partitions = {*source.own_partitions, *(item.origin.partitions or ())}
-    schema = pa.schema(field for field in carried_schema_of(job, files[0]) if field.name not in partitions)
-    if not (notes and notes.texts) and not all(carried_texts(choice, schema, source)):
-        return False
-
-    is_scored = reasons_of(item, files[1:]) == ""
-    queues = [RowQueue(file, schema.names) for file in files]
-    texts = TextsHash()
-    for piece in read_pieces(reader, source, item, schema, choice):
-        texts.update(piece.texts)
-        own = is_scored[piece.rows - item.start]
-        for queue, wanted in zip(queues, (own, ~own), strict=False):
-            if not all(_columns_agree(piece, wanted, queue.take(int(wanted.sum())))):
-                return False
-    return not (notes and notes.texts) or notes.texts == texts.digest()
-
-
-def _columns_agree(piece: Piece, wanted: np.ndarray, stored: pa.Table) -> Iterator[bool]:
-    for now, before in zip(rows_where(piece.carried, wanted), stored.columns, strict=False):
-        # Arrow calls a NaN unequal to itself, and two dictionaries unequal if their entries are in another order.
-        yield now.equals(before) or repr(now.to_pylist()) == repr(before.to_pylist())
+def _carried_hashes(piece: Piece, schema: pa.Schema) -> np.ndarray:
+    return row_hashes(zip(schema.names, piece.carried, strict=True), len(piece))

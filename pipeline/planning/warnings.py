@@ -12,7 +12,7 @@ from pipeline.planning.departed import Departed
 
 def warnings_of_departed(job: Job, listing: Listing, departed: Departed, plan: Plan) -> list[str]:
     parts = {item.part for item in plan.slices}
-    return _of_missing(departed.wanted, parts) + _of_leaving(job, listing, departed, plan)
+    return departed.warnings + _of_missing(departed.wanted, parts) + _of_leaving(job, listing, departed, plan)
 
 
 def _of_missing(wanted: list[Slice], parts: set[str]) -> list[str]:

@@ -40,9 +40,9 @@ def appended(source, output, *flags):
 
 
 def test_a_moved_file_is_the_same_file_and_its_rows_follow_it(source, output, tmp_path):
-    save(with_column(pairs(3), "premise", ["A dog.", None, "A cat."]), source / "state=new" / "a.parquet")
+    save(with_column(pairs(3), "premise", ["A dog.", None, "A cat."]), source / "new" / "a.parquet")
     appended(source, output)
-    (source / "state=new").rename(source / "state=done")
+    (source / "new").rename(source / "state=done")
     moved = source.rename(tmp_path / "elsewhere")
     assert appended(moved, output) == ([0, 1, 2], 3)
     assert committed(output)["state"].to_pylist() == ["done", "done"]
@@ -70,12 +70,12 @@ def test_only_the_new_rows_of_a_grown_file_are_scored(source, output):
 
 @pytest.mark.parametrize("damaged", ["part-*", "_state/receipts/*"])
 def test_a_file_that_grew_and_moved_is_known_despite_damage(source, output, damaged):
-    save(pairs(2), source / "a.parquet")
+    save(pairs(5), source / "a.parquet")
     appended(source, output)
     (source / "a.parquet").unlink()
-    save(pa.concat_tables([pairs(2), pairs(1, 2)]), source / "b.parquet")
+    save(pa.concat_tables([pairs(5), pairs(1, 5)]), source / "b.parquet")
     next(output.glob(damaged)).write_bytes(b"")
-    assert appended(source, output)[0] == [0, 1, 2]
+    assert appended(source, output)[0] == list(range(6))
 
 
 def test_a_file_whose_only_part_was_deleted_is_scored_again(source, output):

@@ -52,7 +52,7 @@ def finish(job):
 
 @cache
 def _spec():
-    return resolve(Settings(model=ROOT / "tests" / "released" / "v1" / "bundle"))
+    return resolve(Settings(model=ROOT / "tests" / "released" / "v1" / "bundle", unreadable_texts="score"))
 
 
 @contextmanager
@@ -133,7 +133,7 @@ class FolderLife(RuleBasedStateMachine):
     @rule(stem=STEMS, suffix=FORMATS, shape=SHAPES)
     def write(self, stem, suffix, shape):
         first = 100 * len(self.logs)
-        self.logs.append(Log(shape, [first, first + 1, first + 2]))
+        self.logs.append(Log(shape, list(range(first, first + 5))))
         path = self.root / "in" / (stem + suffix)
         self.inputs[path] = self.logs[-1]
         self.logs[-1].save(path)

@@ -8,7 +8,7 @@ from model.errors import InputError
 from model.storage import FileInfo
 
 FORMATS = {
-    "parquet": Format((".parquet", ".parq", ".pq"), parquet.survey, parquet.open_reader),
+    "parquet": Format((".parquet", ".parq", ".pq"), parquet.survey, parquet.open_reader, parquet.bulky_columns),
     "csv": Format((".csv", ".tsv", ".tab", ".txt"), delimited.survey, delimited.open_reader),
     "json": Format((".jsonl", ".ndjson", ".json"), json_lines.survey, json_lines.open_reader),
 }

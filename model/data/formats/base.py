@@ -56,3 +56,5 @@ class Format(NamedTuple):
     survey: Callable[[FileInfo, Hints], Layout]
     open_reader: Callable[[FileInfo, Layout, list[str]], AbstractContextManager[Reader]]
     """For some of the layout's columns."""
+    bulky_columns: Callable[[FileInfo], set[str]] = lambda file: set()
+    """Gives the columns that are large, if leaving them out spares reading them."""

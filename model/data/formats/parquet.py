@@ -3,6 +3,7 @@
 import datetime
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from model.storage import FileInfo, StorageError
 MOST_SLICES_PER_ROW_GROUP = 64
 # With a buffer, Arrow streams a column chunk instead of fetching it whole.
 _READ_BUFFER_BYTES = 1 << 20
+_BULKY_BYTES_A_ROW = 1000
 _NANOSECOND_RANGE = datetime.datetime(1677, 9, 22), datetime.datetime(2262, 4, 11)
 _LOST_IN_ARROW = re.compile(
     r"^  \w+ \S+ field_id=\S+ (.*) \((Interval|Variant|BSON|Time(?=\(isAdjustedToUTC=true))", re.M
@@ -45,6 +47,16 @@ def open_reader(file: FileInfo, layout: Layout, columns: list[str]) -> Iterator[
     with open_parquet(file, _footer(file), layout.details.get("int96_unit")) as parquet:
         stored = [name for name in columns if name in parquet.schema_arrow.names]
         yield _Reader(Cursor(parquet, stored), layout.details["index"] if stored != columns else None)
+
+
+def bulky_columns(file: FileInfo) -> set[str]:
+    footer, sizes = _footer(file), Counter[str]()
+    if not footer.num_row_groups:
+        return set()
+    group = footer.row_group(0)
+    for chunk in map(group.column, range(group.num_columns)):
+        sizes[chunk.path_in_schema.partition(".")[0]] += chunk.total_uncompressed_size
+    return {name for name, size in sizes.items() if size > _BULKY_BYTES_A_ROW * group.num_rows}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Tells whether a slice still has the texts that were scored, without keeping them."""
+"""Tells whether a slice still has the rows that were scored, without keeping them."""
 
 import hashlib
 from collections import defaultdict
@@ -10,13 +10,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from model.data.columns import is_list
+from model.data.hashing import row_hashes
 from pipeline.job import fingerprint
 
 
-class TextsDigest(NamedTuple):
-    whole: str
-    first_row: str
-    """By which a file that may begin with these rows is found among many."""
+class ColumnsDigest(NamedTuple):
+    """Covers a file's columns where `--keep_columns` is given, since the part then cannot tell what they held."""
+
+    names: tuple[str, ...]
+    are_all: bool
+    """False if bulky columns that the job has no use for were not read."""
+    whole: str = ""
+    first_row: int = 0
+
+    def of(self, hashes: np.ndarray) -> "ColumnsDigest":
+        """Gives the digest of these columns in the rows that have these hashes."""
+        whole = hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:16]
+        return self._replace(whole=whole, first_row=int(as_keys(hashes[:1]).sum()))
+
+
+class RowsDigest(NamedTuple):
+    """None stands for what is not known."""
+
+    texts: str | None = None
+    first_texts: int | None = None
+    """The key of the first row's texts, by which a file that may hold these rows is found among many."""
+    columns: ColumnsDigest | None = None
+
+
+def as_keys(hashes: np.ndarray) -> np.ndarray:
+    """Keeps enough of each hash to find a row by. More would only help to guess the row."""
+    return hashes.astype(np.uint32)
+
+
+def text_keys(texts: Sequence[pa.ChunkedArray]) -> np.ndarray:
+    return as_keys(row_hashes([(str(role), column) for role, column in enumerate(texts)], len(texts[0])))
 
 
 class TextsHash:
@@ -24,20 +52,8 @@ class TextsHash:
 
     def __init__(self) -> None:
         self._hashes: defaultdict[str, Any] = defaultdict(hashlib.sha256)
-        self._first_row = ""
 
     def update(self, texts: Sequence[pa.ChunkedArray]) -> None:
-        if len(texts[0]) and not self._first_row:
-            first = TextsHash()
-            first._add([column[:1] for column in texts])
-            self._first_row = first.digest().whole[:8]
-        self._add(texts)
-
-    def digest(self) -> TextsDigest:
-        whole = fingerprint({name: each.hexdigest() for name, each in self._hashes.items()})
-        return TextsDigest(whole[:16], self._first_row)
-
-    def _add(self, texts: Sequence[pa.ChunkedArray]) -> None:
         for role, column in enumerate(texts):
             for chunk in column.chunks:
                 if is_list(chunk.type):
@@ -45,6 +61,9 @@ class TextsHash:
                     chunk = chunk.flatten()
                 self._feed(f"lengths of {role}", _as_bytes(pc.binary_length(chunk)))
                 self._feed(f"bytes of {role}", _joined(chunk.drop_null()))
+
+    def digest(self) -> str:
+        return fingerprint({name: each.hexdigest() for name, each in self._hashes.items()})[:16]
 
     def _feed(self, name: str, content: bytes | pa.Buffer) -> None:
         if len(content):
