@@ -16,10 +16,11 @@ from pipeline.planning.samples import calibrated, lesson_for, require_readable
 def start(job: Job, plan: Plan, run_id: str | None = None) -> Run:
     """Plans again if another job has touched the folder since, and so refuses what that would."""
     require_readable(job, plan)
-    lesson = lesson_for(job)
+    lesson = lesson_for(job, plan)
     plan, fitted = calibrated(job, plan)
     if Folder(job.output).list().state != plan.folder_state:
         plan, fitted = calibrated(job, make_plan(job))
+        lesson = lesson_for(job, plan)
     write_fitted(job, lesson_key(job), lesson)
     write_fitted(job, fitted.digest if fitted else None, fitted)
     return claim(job, plan, run_id or uuid.uuid4().hex)

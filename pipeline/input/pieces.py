@@ -116,11 +116,11 @@ def columns_to_hash(job: Job, source: Source, carried: pa.Schema) -> ColumnsDige
     return ColumnsDigest(tuple(name for name in typed if name not in skipped), are_all=not skipped)
 
 
-def without_cells(table: pa.Table, rows: list[int], partitions: Iterable[str]) -> pa.Table:
+def without_cells(table: pa.Table, rows: list[int], but_for: Iterable[str]) -> pa.Table:
     """Empties CSV rows that do not fit the header, in which a left-out cell may have slipped into a kept column."""
     is_unfit = np.isin(np.arange(len(table)), rows)
     columns = {name: table[name] for name in table.column_names}
-    for name in columns.keys() - set(partitions):
+    for name in columns.keys() - set(but_for):
         columns[name] = pc.if_else(is_unfit, None, columns[name])
     return pa.table(columns)
 

@@ -21,7 +21,7 @@ def launch(argv: Sequence[str] | None) -> None:
         # On Dataflow a worker plans, and a launch has only minutes.
         if not (plan := None if flags.is_for_dataflow(beam_arguments) else make_plan(job)):
             check_sample(job)
-        if lesson := lesson_for(job):
+        if lesson := lesson_for(job, plan):
             show_lesson(job, lesson, mean_confidence(job, plan) if plan else None)
     except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
         raise InputError(str(error)) from None

@@ -16,10 +16,11 @@ from pipeline.input.pieces import require_unchanged
 from pipeline.input.slices import Slice
 from pipeline.job import JobError
 from pipeline.output.claim import Run
-from pipeline.output.fitted_files import lesson_key
+from pipeline.output.fitted_files import keep_only_notes, lesson_key
 from pipeline.output.folder import FITTED, MANIFEST, PROGRESS, REJECTED, REPORT, SUCCESS, Listing, files_of
 from pipeline.output.label_issues import write_label_issues
 from pipeline.output.manifest import make_manifest
+from pipeline.output.narrowing import leaves_out_a_text, narrow_parts
 from pipeline.output.quotes import quotes_of
 from pipeline.output.receipts import Receipt
 
@@ -38,6 +39,10 @@ def commit(run: Run, summary: Summary) -> None:
     unwanted = listing.parts - receipts.keys()
     deleted = unwanted if run.job.request.deletes else unwanted & run.plan.discarded
     aside = unwanted - deleted
+    if aside and run.job.settings.keep_columns is not None:
+        narrow_parts(run, listing, aside)
+        listing = folder.list()
+        aside &= listing.parts
     manifest = make_manifest(run, slices, summary, listing, aside, late_files)
     report = render_report(manifest, summary, run.job.scorer.results, quotes_of(run, examples_shown(summary)))
 
@@ -47,6 +52,9 @@ def commit(run: Run, summary: Summary) -> None:
     folder.delete(*_outdated_state(run, listing, receipts, aside))
     if findings.has_labels(summary):
         write_label_issues(run, slices[0].part, listed_issues(summary, run.job.scorer.results))
+    if leaves_out_a_text(run):
+        for key in _fitted_in_use(run):
+            keep_only_notes(run.job, key)
     folder.write(REPORT, report.encode())
     _mark_as_whole(run, slices, manifest)
 
@@ -123,10 +131,14 @@ def _receipts_of_whole_parts(run: Run, slices: list[Slice], listing: Listing) ->
 def _outdated_state(run: Run, listing: Listing, receipts: dict[str, Receipt], aside: set[str]) -> list[str]:
     """Gives the receipts that vouch for no part any more, the notes of progress, and what only other runs needed."""
     names = listing.litter(run.id) + [name for name in listing.files if name.startswith(PROGRESS)]
-    latest = run.plan.record.calibration
-    in_use = {f"{FITTED}/{key}" for key in (lesson_key(run.job), latest.fitted if latest else None)}
+    in_use = {f"{FITTED}/{key}" for key in _fitted_in_use(run)}
     names += [name for name in listing.fitted() if name not in in_use]
     for part, own in listing.receipts.items():
         if part not in aside:
             names += [receipt.name for receipt in own if receipt != receipts.get(part)]
     return names
+
+
+def _fitted_in_use(run: Run) -> list[str | None]:
+    latest = run.plan.record.calibration
+    return [lesson_key(run.job), latest.fitted if latest else None]

@@ -1,6 +1,7 @@
 """Keeps what was fitted for a folder in it, so that every worker and every later run uses the same."""
 
 from functools import lru_cache
+from typing import Any
 
 from model.scoring.agreement import Calibration
 from model.scoring.learning.fitted import Fitted
@@ -15,9 +16,21 @@ def lesson_key(job: Job) -> str | None:
 
 
 def read_fitted(job: Job, key: str | None) -> Fitted | None:
-    """Gives None if it is missing or damaged."""
-    file = Folder(job.output).stat(f"{FITTED}/{key}") if key and job.output else None
-    return _read(job.output, key, file) if file else None
+    """Gives None if it is missing or damaged, or if only its notes are left."""
+    fitted = _as_stored(job, key)
+    return fitted if fitted and (fitted.head or fitted.tables) else None
+
+
+def read_notes(job: Job, key: str | None) -> dict[str, Any] | None:
+    """Gives what the fitting showed, and as `fitted` the digest of what was fitted."""
+    fitted = _as_stored(job, key)
+    return {"fitted": fitted.digest} | fitted.notes if fitted else None
+
+
+def keep_only_notes(job: Job, key: str | None) -> None:
+    """Words can be read back from a fitted head, and texts confirmed by their hashes."""
+    if read_fitted(job, key) and (notes := read_notes(job, key)):
+        Folder(job.output).write(f"{FITTED}/{key}", Fitted(None, notes).content)
 
 
 def write_fitted(job: Job, key: str | None, fitted: Fitted | None) -> None:
@@ -38,6 +51,11 @@ def _required(job: Job, key: str | None) -> Fitted | None:
     if key and not fitted:
         raise JobError(f"{Folder(job.output).path(FITTED)} was changed during the run; run the same command again")
     return fitted
+
+
+def _as_stored(job: Job, key: str | None) -> Fitted | None:
+    file = Folder(job.output).stat(f"{FITTED}/{key}") if key and job.output else None
+    return _read(job.output, key, file) if file else None
 
 
 @lru_cache(maxsize=3)

@@ -11,11 +11,11 @@ from pipeline.audit.summary import Summary
 from pipeline.input.slices import Slice
 from pipeline.job import Job
 from pipeline.output.claim import Run
-from pipeline.output.fitted_files import lesson_key, read_fitted
+from pipeline.output.fitted_files import lesson_key, read_notes
 from pipeline.output.folder import LOADS, Listing
 from pipeline.output.stored import MANIFEST_VERSION, calibration_keys
 
-_NOTES_ON_EXAMPLES = ("rows", "skipped", "expected_accuracy", "confused")
+_NOTES_ON_EXAMPLES = ("fitted", "rows", "skipped", "expected_accuracy", "confused")
 
 
 def make_manifest(
@@ -111,15 +111,13 @@ def _about_the_labels(job: Job, summary: Summary) -> dict[str, Any]:
 
 
 def _about_the_examples(job: Job) -> dict[str, Any] | None:
-    lesson = read_fitted(job, lesson_key(job))
-    if not lesson:
-        return None
-    return {"fitted": lesson.digest} | {name: lesson.notes[name] for name in _NOTES_ON_EXAMPLES}
+    notes = read_notes(job, lesson_key(job))
+    return {name: notes[name] for name in _NOTES_ON_EXAMPLES} if notes else None
 
 
 def _with_notes(job: Job, calibration: dict[str, Any] | None) -> dict[str, Any] | None:
-    fitted = read_fitted(job, calibration.get("fitted")) if calibration else None
-    return calibration | fitted.notes if calibration and fitted else calibration
+    notes = read_notes(job, calibration.get("fitted")) if calibration else None
+    return calibration | notes if calibration and notes else calibration
 
 
 def _calibration_of_folder(summary: Summary, latest: Calibration | None) -> dict[str, Any] | None:

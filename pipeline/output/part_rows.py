@@ -24,8 +24,6 @@ from pipeline.job import ROW_KEYS, Job
 from pipeline.output.folder import Folder, Listing, places_of
 
 _ROWS_AT_ONCE = 1024
-# The reason for a row that could not be read from its file ends with its place.
-_MALFORMED = re.compile(r"\((line|item) \d+\)$")
 
 
 class DamagedPartError(InputError):
@@ -101,6 +99,11 @@ def reasons_of(item: Slice, rejected: Sequence[FileInfo]) -> np.ndarray:
     return reasons
 
 
+def is_malformed(reason: str) -> bool:
+    """The reason for a row that could not be read from its file ends with its place there."""
+    return bool(reason and re.search(r"\((line|item) \d+\)$", reason))
+
+
 def pieces_in_part(job: Job, item: Slice, files: list[FileInfo], schema: pa.Schema) -> Iterator[Piece]:
     """Reads a slice from its part and its rejected rows, in the input's order. What was not carried is null."""
     choice, stored = job.choice, carried_schema_of(job, files[0])
@@ -110,7 +113,7 @@ def pieces_in_part(job: Job, item: Slice, files: list[FileInfo], schema: pa.Sche
     start = 0
     for table in _in_input_order(files, stored, is_rejected=reasons != ""):
         own_reasons = reasons[start : start + len(table)]
-        faults = {row: reason for row, reason in enumerate(own_reasons) if _MALFORMED.search(reason)}
+        faults = {row: reason for row, reason in enumerate(own_reasons) if is_malformed(reason)}
         empty = [name for name in choice.rivals(table.column_names) if has_no_values(table[name])]
         texts = list(choice.texts(table, choice.present_columns(table.column_names, empty), faults).values())
         labels, grades = choice.label_column(stored).read(table), choice.grade_column(stored).read(table)

@@ -32,6 +32,8 @@ class Departed:
     """By file id, what holds again if the run fails."""
     broken_parts: set[str] = field(default_factory=set)
     """The parts that failed a run by their rejected rows."""
+    read_from: dict[str, str] = field(default_factory=dict)
+    """For each wanted slice that is to be scored under new settings, the part that has its rows."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -92,8 +94,8 @@ def sort_departed(job: Job, history: History, search: Search, known: list[KnownF
         if standing != before:
             departed.standings_before[file.id] = before
 
-        slices = _with_standing(file.slices, standing)
-        departed.aside += _with_standing(file.abandoned, standing)
+        slices = with_standing(file.slices, standing)
+        departed.aside += with_standing(file.abandoned, standing)
         if standing == Standing.REPLACED and (request.overwrite or (is_rewritten and choice == "replace")):
             departed.discarded += slices
         elif request.append and standing in (Standing.LATEST, Standing.KEPT):
@@ -146,7 +148,7 @@ def _broken_slices(job: Job, history: History, file: KnownFile) -> list[Slice]:
     return slices if job.request.is_too_many_new(rejected, sum(item.rows for item in slices)) else []
 
 
-def _with_standing(slices: list[Slice], standing: Standing) -> list[Slice]:
+def with_standing(slices: list[Slice], standing: Standing) -> list[Slice]:
     return [item._replace(origin=item.origin._replace(standing=standing)) for item in slices]
 
 

@@ -14,6 +14,7 @@ from model.data.sources import Source, surveyed
 from model.errors import InputError
 from model.scoring.agreement import Calibration
 from pipeline.audit.findings import changed_types
+from pipeline.input.footers import shareable
 from pipeline.input.schemas import carried_schema
 from pipeline.input.slices import Input, Slice
 from pipeline.job import Job
@@ -28,6 +29,7 @@ from pipeline.planning.departed import Departed, recognised, sort_departed
 from pipeline.planning.dividing import divided
 from pipeline.planning.inputs import identified_inputs
 from pipeline.planning.recognition import Match
+from pipeline.planning.rescoring import Generations
 from pipeline.planning.same_settings import record_for, refuse_early, survey_fingerprint
 from pipeline.planning.warnings import warnings_of_departed
 
@@ -45,16 +47,11 @@ def make_plan(job: Job) -> Plan:
     inputs = identified_inputs(job, search.found, history.plan)
     record = record_for(job, history, [item.source for item in inputs])
 
-    scored_alike = [file for file in history.files if file.origin.settings_id == record.settings_id]
-    seen = recognised(job, history, inputs, scored_alike)
+    generations = Generations(job, history, record.settings_id)
+    seen = recognised(job, history, inputs, generations.current)
     inputs, matches = seen.inputs, seen.matches
-    departed = sort_departed(job, history, search, scored_alike, seen)
-    departed.aside += [
-        item
-        for file in history.files
-        if file.origin.settings_id != record.settings_id
-        for item in file.slices + file.abandoned
-    ]
+    departed = sort_departed(job, history, search, generations.current, seen)
+    generations.add_other_settings(departed, search, inputs)
     of_input = _slices_of_inputs(history, inputs, matches, record.settings_id, started)
     settled = listing.parts | {item.part for match in matches.values() for item in match.reusable}
     of_input, work = divided(job, inputs, of_input, settled)
@@ -64,7 +61,7 @@ def make_plan(job: Job) -> Plan:
     if job.request.overwrite:
         for part in _outdated_parts(job, history, [item for item in of_input if item.part in whole]):
             del whole[part]
-    stand_ins = _stand_ins(job, listing, whole, departed.wanted)
+    stand_ins = _stand_ins(job, listing, departed)
     kept = [item for item in departed.wanted if item.part in stand_ins]
     schema, inputs = _schema(job, inputs, stand_ins, history.plan)
 
@@ -89,10 +86,10 @@ def make_plan(job: Job) -> Plan:
         slices=slices,
         displaced=[item for item in unwanted if item.part in listing.parts and item.part not in parts],
         standings_before=departed.standings_before,
-        discarded=_discarded(job, history, inputs, departed, earlier, record.settings_id) - parts,
+        discarded=_discarded(history, departed, earlier) - parts,
         new_parts=_new_parts(of_input, kept, matches),
         work=work,
-        read_from={},
+        read_from=departed.read_from,
         finished=finished,
         restamp=frozenset(part for part, receipt in finished.items() if not listing.is_untouched(part, receipt)),
         columnless=sorted(item.file.path for item in search.found if item.file.path not in input_paths),
@@ -169,34 +166,26 @@ def _new_parts(own: list[Slice], kept: list[Slice], matches: dict[str, Match]) -
     return frozenset(item.part for item in (*new, *kept) if not item.is_committed)
 
 
-def _discarded(
-    job: Job, history: History, inputs: list[Input], departed: Departed, earlier: list[Slice], settings_id: str
-) -> frozenset[str]:
+def _discarded(history: History, departed: Departed, earlier: list[Slice]) -> frozenset[str]:
     """Gives the parts that the commit deletes, where it would otherwise set them aside."""
     slices = [*departed.discarded, *earlier]
     if history.plan:
         slices += [item for item in (*history.plan.slices, *history.plan.displaced) if not item.rows]
-    if job.request.overwrite:
-        digests = {item.digest for item in inputs}
-        for file in history.files:
-            is_scored_again = (
-                file.origin.settings_id != settings_id and file.slices and file.slices[-1].content.digest in digests
-            )
-            if is_scored_again:
-                slices += file.slices + file.abandoned
     return frozenset(item.part for item in slices)
 
 
-def _stand_ins(job: Job, listing: Listing, finished: dict[str, str], slices: list[Slice]) -> dict[str, list[Source]]:
-    """Gives, for each whole part, its carried columns as sources, which stand in for an input that has left."""
+def _stand_ins(job: Job, listing: Listing, departed: Departed) -> dict[str, list[Source]]:
+    """Gives, for each wanted slice that has a whole part, its carried columns, which stand in for its input."""
+    holders = {item.part: departed.read_from.get(item.part, item.part) for item in departed.wanted}
+    finished = listing.finished(holders.values())
     schemas: dict[str, pa.Schema] = {}
     sources = {}
-    for item in slices:
-        if item.part not in finished:
+    for item in departed.wanted:
+        if (holder := holders[item.part]) not in finished:
             continue
-        files, receipt = listing.part_files(item.part), parse_receipt(finished[item.part])
+        files, receipt = listing.part_files(holder), parse_receipt(finished[holder])
         # One footer tells the schema of all the parts whose receipts name it.
-        kind = receipt.schema if receipt else item.part
+        kind = receipt.schema if receipt else holder
         with suppress(InputError):
             if kind not in schemas:
                 schemas[kind] = carried_schema_of(job, files[0])
@@ -219,4 +208,6 @@ def _schema(
 
     sources = [item.source for item in inputs] + [source for own in stand_ins.values() for source in own]
     schema, retyped = carried_schema(job, sources, is_known_to_fit)
+    if job.settings.keep_columns is not None:
+        schema = shareable(schema, schema.names)
     return schema, [item._replace(source=source) for item, source in zip(inputs, retyped[: len(inputs)], strict=True)]

@@ -45,13 +45,19 @@ def record_for(job: Job, history: History, sources: list[Source]) -> Record:
 
     if earlier:
         differences = _by_columns_found(job, history, earlier, tables)
-        if not differences:
+        if not differences or _changes_only_carried_columns(job, differences):
             return earlier._replace(settings=settings, spellings=spellings)
         if _is_bound(job, history):
             raise _refusal(job, differences)
     # The record has a column's name in lower case, which cannot tell `Text` from `text` where a file has both.
     told_apart = [name for name in job.choice.given if name and _spellings_in(tables, name)[1:]]
     return Record(settings, fingerprint(deciding_results(settings), *told_apart), spellings=spellings)
+
+
+def _changes_only_carried_columns(job: Job, differences: dict[str, tuple[Any, Any]]) -> bool:
+    """Then the parts are written again without scoring, unless some results quote a text that may now be left out."""
+    has_quotes = any(detail.quotes is not None for detail in job.scorer.results.details)
+    return job.request.overwrite and differences.keys() == {"keep_columns"} and not has_quotes
 
 
 def _is_bound(job: Job, history: History) -> bool:
@@ -130,13 +136,10 @@ def _refusal(job: Job, differences: dict[str, tuple[Any, Any]]) -> InputError:
         f"--{flag.removeprefix('hub_')} was {_shown(before)} and is now {_shown(now)}"
         for flag, (before, now) in differences.items()
     )
-    message = (
+    return InputError(
         f"{job.output} was made with another model or other settings: {'; '.join(changes)}. "
         "Add --overwrite to replace it, or choose another --output"
     )
-    if job.request.append:
-        message += "; the results of files that have left the input cannot be made again"
-    return InputError(message)
 
 
 def _shown(value: object) -> str:

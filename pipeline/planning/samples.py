@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from model.data.formats import parquet
 from model.data.sampling import Stretch, read_sample
+from model.data.sources import Source
 from model.errors import InputError
 from model.scoring.learning.fitted import Fitted
 from model.scoring.readability import UNREADABLE
@@ -15,7 +17,9 @@ from model.terminal import say
 from pipeline import spare_scorer
 from pipeline.input.slices import Slice
 from pipeline.job import Job
-from pipeline.output.fitted_files import lesson_key, read_fitted
+from pipeline.output.fitted_files import lesson_key, read_fitted, read_notes
+from pipeline.output.folder import Folder
+from pipeline.output.part_rows import carried_schema_of, files_anywhere
 from pipeline.output.plan import Plan
 
 # A smaller input takes no longer to fail in the usual way, which also shows each rejected row.
@@ -25,10 +29,12 @@ _ROWS_SAMPLED, _ROWS_FOR_A_MEAN = 400, 1000
 _STANDARD_ERRORS = 3
 
 
-def lesson_for(job: Job) -> Fitted | None:
-    """Gives what the folder has learned from `--examples`, or learns it now."""
+def lesson_for(job: Job, plan: Plan | None = None) -> Fitted | None:
+    """Gives what the folder has learned from `--examples`, or learns it now. A plan that scores nothing needs none."""
     if not job.settings.examples:
         return None
+    if plan and not plan.unfinished and read_notes(job, lesson_key(job)):
+        return read_fitted(job, lesson_key(job))
     return read_fitted(job, lesson_key(job)) or _scorer(job).lesson
 
 
@@ -76,7 +82,7 @@ def calibrated(job: Job, plan: Plan) -> tuple[Plan, Fitted | None]:
     """
     lost = {each for each in set(plan.calibrations.values()) if each.fitted and not read_fitted(job, each.fitted)}
     plan = replace(plan, calibrations={part: each for part, each in plan.calibrations.items() if each not in lost})
-    slices = [item for item in plan.unfinished if item.part not in plan.calibrations and plan.source_of(item)]
+    slices = [item for item in plan.unfinished if item.part not in plan.calibrations and plan.can_score(item)]
     rows = sum(item.rows for item in slices)
     if not (size := job.scorer.sample_size(rows)):
         return plan, None
@@ -100,6 +106,14 @@ def _scorer(job: Job) -> Scorer:
 
 
 def _sample(job: Job, plan: Plan, slices: list[Slice], rows: int) -> list[pa.ChunkedArray]:
-    stretches = [Stretch(plan.sources[item.path], item.start, item.stop) for item in slices]
-    table = read_sample(stretches, job.choice, rows)
+    table = read_sample([_stretch(job, plan, item) for item in slices], job.choice, rows)
     return [table[role.name] for role in job.choice.roles]
+
+
+def _stretch(job: Job, plan: Plan, item: Slice) -> Stretch:
+    if source := plan.source_of(item):
+        return Stretch(source, item.start, item.stop)
+    scored, *_ = files_anywhere(Folder(job.output), plan.read_from[item.part])
+    layout = replace(parquet.survey(scored, job.scorer.hints), schema=carried_schema_of(job, scored))
+    source = Source(scored, item.part, {}, "parquet", layout)
+    return Stretch(source, 0, source.rows)

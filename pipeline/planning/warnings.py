@@ -49,7 +49,7 @@ def _of_leaving(job: Job, listing: Listing, departed: Departed, plan: Plan) -> l
     if left:
         cause = ""
         if request.append:
-            cause = ", because other settings made them"
+            cause = ", because other settings made them, and their parts lack the texts to score them again from"
         elif not request.overwrite:
             cause = "; run with --append to bring them back and keep them"
         warnings.append(

@@ -111,6 +111,21 @@ def test_texts_that_were_left_out_are_taken_out_of_an_earlier_folder(released):
     assert quoting(in_bucket("v2/pairs")) == []
 
 
+def test_attrs_and_fitted_words_are_taken_out_of_an_earlier_folder(released):
+    def holding(folder, marker):
+        return [path for path in names(folder) if marker in storage.read(f"{folder}/{path}")]
+
+    for name, marker in (("v3/pairs", b"zebrafinch"), ("v3/private", b"of_terms")):
+        assert holding(STORED / name, marker)
+        released(name)()
+        assert holding(in_bucket(name), marker) == []
+
+
+def test_the_history_of_an_earlier_folder_is_scored_again_under_new_settings(released):
+    table = released("v3/append")("--overwrite", "--embeddings=premise")
+    assert sorted(table["id"].to_pylist()) == [1, 2, 3, 4, 5, *range(10, 16)]
+
+
 def test_an_interrupted_folder_is_finished_by_the_model_that_began_it(released):
     table = released("v1/interrupted")()
     assert manifest(f"{BUCKET}/interrupted")["rows"]["reused"] == 3

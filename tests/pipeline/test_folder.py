@@ -9,27 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.jobs import committed, job, manifest, pairs, save, scored, with_column
+from tests.support.jobs import MARKER, committed, files_that_hold, job, manifest, pairs, save, scored, with_column
 
 pytestmark = pytest.mark.usefixtures("no_runner")
-
-MARKER = "zebrafinch"
 
 
 @pytest.fixture
 def output(tmp_path):
     return tmp_path / "out"
-
-
-def files_that_hold(marker, folder):
-    found = []
-    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
-        content = path.read_bytes()
-        if content.startswith(b"PAR1"):
-            content += repr(pq.read_table(pa.BufferReader(content)).to_pylist()).encode()
-        if marker.encode() in content:
-            found.append(path.name)
-    return found
 
 
 def test_every_usual_glob_gives_only_the_scored_rows(tmp_path, output):

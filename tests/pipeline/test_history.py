@@ -168,12 +168,13 @@ def test_a_damaged_part_of_a_departed_file_is_reported(days, output):
     assert "5 rows of files that are no longer in the input" in manifest(output)["warnings"][0]
 
 
-def test_results_that_append_cannot_keep_are_set_aside_and_reported(days, output):
-    scored(days[0], output)
-    assert days_in(scored(days[1], output, "--append", "--overwrite", "--embeddings=none")) == [1]
+def test_results_that_cannot_be_made_again_are_set_aside_and_reported(days, output):
+    narrow = "--append", "--overwrite", "--keep_columns=id"
+    scored(days[0], output, *narrow)
+    assert days_in(scored(days[1], output, *narrow, "--embeddings=none")) == [1]
     assert "5 rows" in (warning := manifest(output)["warnings"][0])
-    assert "other settings" in warning
-    assert days_in(scored(days[1], output, "--append", "--overwrite")) == [0, 1]
+    assert "lack the texts" in warning
+    assert days_in(scored(days[1], output, *narrow)) == [0, 1]
 
 
 def test_a_file_that_left_unfinished_is_reported(days, output):

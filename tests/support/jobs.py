@@ -1,5 +1,6 @@
 """Made-up pairs, and running the job on them."""
 
+import base64
 import json
 import random
 import subprocess
@@ -26,6 +27,8 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the data in
 
 # The documented bound on how much a row's result may depend on its batch, or on the number of workers.
 TOLERANCE = 1e-4
+
+MARKER = "zebrafinch"
 
 PEOPLE = ["man", "woman", "boy", "girl", "farmer", "doctor", "dancer", "sailor"]
 ACTIONS = ["running", "singing", "reading", "cooking", "painting", "swimming"]
@@ -113,6 +116,21 @@ def committed(output):
     assert rows["input"] == rows["scored"] + rows["rejected"]
     assert not [name for name in names(output) if name.endswith("-tmp")]
     return table
+
+
+def files_that_hold(marker, folder):
+    found = []
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        content = path.read_bytes()
+        if content.startswith(b"PAR1"):
+            table = pq.read_table(pa.BufferReader(content))
+            content += repr((table.to_pylist(), table.schema.metadata)).encode()
+        if path.parent.name == "plans":
+            plan = json.loads(content)
+            content += b"".join(map(base64.b64decode, [plan["schema"], *plan["source_schemas"]]))
+        if marker.encode() in content:
+            found.append(path.name)
+    return found
 
 
 def matrix(column):
