@@ -7,6 +7,8 @@ from glob import escape
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import pyarrow as pa
+
 from model import storage
 from model.data.tables import Tables
 from model.errors import InputError
@@ -26,6 +28,8 @@ class Found(NamedTuple):
     partitions: dict[str, str | None]
     table_place: str = ""
     """Which file of which table it is, if it is one."""
+    schema_without_rows: pa.Schema | None = None
+    """Only of a table whose rows were all deleted. The file is then the last of its log."""
 
 
 class _Expansion(NamedTuple):
@@ -69,6 +73,11 @@ class Search:
         wanted = [file for file in live if not (excluding and resolved[file].startswith(f"{excluding}/"))]
         if live and not wanted:
             raise InputError(f"{pattern} is inside the output folder; choose another --output")
+        # A mistyped partition or glob is no empty table, and nor is one outdated file.
+        may_be_emptied = not live and expansion.nearby and (matches or not expansion.glob)
+        if may_be_emptied and (no_rows := self._tables.no_rows(expansion.folder, expansion.nearby)):
+            yield Found(no_rows.log_file, "empty", {}, schema_without_rows=no_rows.schema)
+            return
         if matches and not live:
             raise InputError(
                 f"the files at {pattern} are not of their table's current version; give the table's folder"

@@ -47,7 +47,7 @@ class Source:
 
     @property
     def bulky_columns(self) -> set[str]:
-        return FORMATS[self.format].bulky_columns(self.file)
+        return FORMATS[self.format].bulky_columns(self.file) if self.rows else set()
 
     def columns(self, choice: ColumnChoice) -> Columns:
         return choice.resolve(self.schema, self.file.path, self.layout.details.get("empty", ()))
@@ -72,8 +72,12 @@ def _survey(found: Found, hints: Hints) -> Source | None:
         file.path.encode()
     except UnicodeEncodeError:
         raise InputError(f"the path {file.path!r} is not valid UTF-8; rename it") from None
-    kind = format_of(file)
-    source = Source(file, found.name, found.partitions, kind, FORMATS[kind].survey(file, hints))
+    if found.schema_without_rows is None:
+        kind = format_of(file)
+        layout = FORMATS[kind].survey(file, hints)
+    else:
+        kind, layout = "parquet", Layout(found.schema_without_rows, [0])
+    source = Source(file, found.name, found.partitions, kind, layout)
     if not source.layout.schema:
         return None
     for name, following in pairwise(sorted(source.schema.names)):
@@ -134,6 +138,9 @@ class SourceReader:
 
     def read(self, source: Source, start: int, stop: int, wanted: Sequence[str | None]) -> Iterator[Rows]:
         """At least one table, even of no rows."""
+        if not source.rows:
+            yield Rows(pa.Table.from_batches([], source.schema))
+            return
         stored = [field for field in source.layout.schema if field.name in wanted] or [source.layout.schema.field(0)]
         key = source.file, [field.name for field in stored]
         reader, stack = self._take(key) or _open(source, key[1])

@@ -120,6 +120,23 @@ def test_only_a_delta_tables_live_rows_are_read(tmp_path, pattern):
     assert rows.select(["id", "day"]).to_pydict() == {"id": [0, 2, 3], "day": ["a b%", "c", "c"]}
 
 
+@pytest.mark.parametrize("pattern", ["", "/*/*.parquet"])
+@pytest.mark.parametrize("flags", [[], ["--append"]])
+def test_a_table_whose_rows_were_all_deleted_gives_an_empty_output(tmp_path, no_runner, refused, pattern, flags):
+    table, output = tmp_path / "table", tmp_path / "out"
+    deltalake.write_deltalake(table, pairs(6), partition_by=["label"])
+    columns = set(scored(f"{table}{pattern}", output, *flags).column_names)
+    deltalake.DeltaTable(table).delete()
+    empty = scored(f"{table}{pattern}", output, *flags)
+    assert (len(empty), set(empty.column_names)) == (0, columns)
+    assert "no files found" in refused(job(table / "label=mistyped", output))
+
+    deltalake.DeltaTable(table).vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
+    assert len(scored(table, output, *flags)) == len(scored(table, tmp_path / "new")) == 0
+    deltalake.write_deltalake(table, pairs(2, 10), mode="append")
+    assert sorted(scored(table, output, *flags)["id"].to_pylist()) == [10, 11]
+
+
 def write_as_databricks(folder, write, first_id, replacing=(), is_committed=True):
     name = f"part-00000-tid-{write}-0b6f-1-1-c000.snappy.parquet"
     save(pairs(1, first_id), folder / name)
@@ -140,8 +157,9 @@ def test_only_what_databricks_committed_and_kept_is_read(tmp_path, pattern):
 
     for marker in folder.glob("_*_34"):
         marker.unlink()
-    (folder / "_committed_vacuum15").write_text('{"added": [], "removed": []}')
-    assert sorted(scored(f"{tmp_path}/in{pattern}", tmp_path / "out")["id"].to_pylist()) == [2, 4]
+    save(pairs(1, 5), folder / "part-00000-0b6f-c000.snappy.parquet")
+    save(pairs(1, 6), folder / "part-00001-tid-52-0b6f-1-2-c000.snappy.parquet")
+    assert sorted(scored(f"{tmp_path}/in{pattern}", tmp_path / "out")["id"].to_pylist()) == [2, 4, 5]
 
 
 @pytest.mark.parametrize("pattern", ["", "/data/*.parquet", "/data/a.parquet"])

@@ -267,9 +267,13 @@ class TableLife(RuleBasedStateMachine):
     def update(self, remainder):
         self.table.update({"premise": "concat(premise, '!')"}, predicate=f"id % 4 = {remainder}")
 
-    @rule(remainder=st.integers(1, 3))
+    @rule(remainder=st.integers(0, 3))
     def delete(self, remainder):
         self.table.delete(f"id % 4 = {remainder}")
+
+    @rule()
+    def delete_all(self):
+        self.table.delete()
 
     @rule()
     def merge(self):

@@ -51,8 +51,6 @@ def open_reader(file: FileInfo, layout: Layout, columns: list[str]) -> Iterator[
 
 def bulky_columns(file: FileInfo) -> set[str]:
     footer, sizes = _footer(file), Counter[str]()
-    if not footer.num_row_groups:
-        return set()
     group = footer.row_group(0)
     for chunk in map(group.column, range(group.num_columns)):
         sizes[chunk.path_in_schema.partition(".")[0]] += chunk.total_uncompressed_size

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from model import storage
-from model.data.tables.base import EXPORT, Partitions, Table
+from model.data.tables.base import EXPORT, NoRows, Partitions, Table
 from model.data.tables.delta import read_delta_log
 from model.data.tables.spark import read_commit_markers, read_sink_log
 from model.errors import InputError
@@ -58,13 +58,17 @@ class Tables:
     def live_files(self, folder: str, nearby: list[FileInfo], files: list[FileInfo]) -> dict[FileInfo, LiveFile]:
         """Gives those of `files` that hold current rows. `nearby` is all that was seen below `folder`."""
         if files:
-            self._note_markers(nearby)
-            for above in _folders_above(f"{folder}/"):
-                self._look_at(above, _WITH_LOG)
+            self._look_around(folder, nearby)
         if any("-tid-" in file.path for file in files):
             self._look_at(folder, _WITH_MARKERS)
         found = {file: self._live_file(file.path) for file in files}
         return {file: live for file, live in found.items() if live}
+
+    def no_rows(self, folder: str, nearby: list[FileInfo]) -> NoRows | None:
+        """Gives what stands for the folder's rows, if it is in a table and has no live files."""
+        self._look_around(folder, nearby)
+        root = self._root_of(f"{folder}/")
+        return self._table(root).when_empty if root else None
 
     def has_dropped(self, path: str) -> bool:
         """Whether the path is in a table whose current version has no such file."""
@@ -82,13 +86,21 @@ class Tables:
     def _live_file(self, path: str) -> LiveFile | None:
         if (root := self._root_of(path)) is None:
             return LiveFile({})
+        table, name = self._table(root), path.removeprefix(f"{root}/")
+        return LiveFile(table.live[name], f"{table.id}\n{name}") if name in table.live else None
+
+    def _table(self, root: str) -> Table:
         if root not in self._read:
             kind = self._kinds[root]
             if kind.read is None:
                 raise InputError(f"{root} is {kind.name}, whose files also hold deleted and replaced rows; {EXPORT}")
             self._read[root] = kind.read(root)
-        table, name = self._read[root], path.removeprefix(f"{root}/")
-        return LiveFile(table.live[name], f"{table.id}\n{name}") if name in table.live else None
+        return self._read[root]
+
+    def _look_around(self, folder: str, nearby: list[FileInfo]) -> None:
+        self._note_markers(nearby)
+        for above in _folders_above(f"{folder}/"):
+            self._look_at(above, _WITH_LOG)
 
     def _root_of(self, path: str) -> str | None:
         """Gives the folder of the table that the path is in. A log covers all below it, and markers only their own."""

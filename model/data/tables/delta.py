@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from model import storage
-from model.data.tables.base import EXPORT, Table
+from model.data.tables.base import EXPORT, NoRows, Table
 from model.errors import InputError
 from model.storage import FileInfo
 
@@ -19,13 +19,14 @@ _CHECKPOINT = re.compile(r"checkpoint(\.\d{10}\.(?P<files>\d{10})|\.[0-9a-f-]{36
 
 def read_delta_log(root: str) -> Table:
     stored = list(storage.at(root).walk(root))
-    table = _from_bucket(root, _since_last_checkpoint(root, stored)) if storage.is_remote(root) else _read(root, root)
+    log = _since_last_checkpoint(root, stored)
+    table = _from_bucket(root, log) if storage.is_remote(root) else _read(root, root, log)
     if missing := {f"{root}/{name}" for name in table.live} - {file.path for file in stored}:
         raise _refusal(root, f"whose log names {min(missing)}, which is not there")
     return table
 
 
-def _read(root: str, folder: str) -> Table:
+def _read(root: str, folder: str, log: tuple[FileInfo, ...]) -> Table:
     """`folder` has the table's log."""
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
@@ -39,6 +40,7 @@ def _read(root: str, folder: str) -> Table:
         if has_vectors and (folder != root or pa.table(table.deletion_vectors()).num_rows):
             raise _refusal(root, "with deletion vectors, which pairscore cannot read")
         actions = pa.table(table.get_add_actions(flatten=True))
+        schema = pa.schema(table.schema().to_arrow())
     except DeltaError as error:
         raise _refusal(root, f"whose log cannot be read ({error})") from None
 
@@ -47,7 +49,8 @@ def _read(root: str, folder: str) -> Table:
         unquote(path): {key: column[row] for key, column in values.items()}
         for row, path in enumerate(actions["path"].to_pylist())
     }
-    return Table(metadata.id, live)
+    fields = [field.with_type(pa.string()) if field.name in values else field for field in schema]
+    return Table(metadata.id, live, NoRows(max(log), pa.schema(fields)))
 
 
 @lru_cache(maxsize=8)
@@ -55,7 +58,7 @@ def _from_bucket(root: str, log: tuple[FileInfo, ...]) -> Table:
     """Delta's library has its own client for buckets, with its own credentials, so it is given a copy of the log."""
     with tempfile.TemporaryDirectory() as folder:
         storage.in_parallel(lambda file: storage.write(folder + file.path[len(root) :], storage.read(file.path)), log)
-        return _read(root, folder)
+        return _read(root, folder, log)
 
 
 def _since_last_checkpoint(root: str, stored: list[FileInfo]) -> tuple[FileInfo, ...]:

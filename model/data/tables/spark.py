@@ -32,16 +32,13 @@ def read_commit_markers(folder: str) -> Table:
     added = {name for own, _ in changes for name in own}
     removed = {name for _, own in changes for name in own}
     marked_writes = {match[1] for name in names if (match := _MARKER.fullmatch(name))}
-    was_vacuumed = any(name.startswith("_committed_vacuum") for name in names)
 
     def is_live(name: str) -> bool:
         if name in added or name in removed:
             return name not in removed
-        if was_vacuumed and (write := _WRITE_OF_A_PART.search(name)):
-            # VACUUM deletes the markers of old writes, once it has deleted what they did not commit.
-            return write[1] not in marked_writes
-        # A folder below has markers of its own, and a file of another name is not Spark's.
-        return "/" in name or not name.startswith("part-")
+        # A marked write is unfinished, or its commit has left this file out. A file of no such write counts.
+        write = _WRITE_OF_A_PART.search(name)
+        return "/" in name or not write or write[1] not in marked_writes
 
     return Table(folder, {name: {} for name in names if is_live(name)})
 
