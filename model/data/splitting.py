@@ -9,6 +9,8 @@ from typing import NamedTuple
 import sentencex
 
 _LONGEST_SENTENCE = 360
+# On some texts the splitter's time grows with the square of what it is given.
+_WINDOW = 3000
 _LINE = re.compile(r"[^\r\n]+(?:(?<=[a-z,]) ?\r?\n(?=[a-z])[^\r\n]+)*")
 """A line that breaks off within a sentence, as in wrapped text, goes on."""
 _ONE_SENTENCE = re.compile(r"(\w[\w ,:;'’\"“”()/&%$|–—-]*+(?<! )[.!?]?) *")
@@ -32,12 +34,25 @@ def sentences(text: str, longest: int = _LONGEST_SENTENCE) -> list[Span]:
             spans.append(Span(*whole.span(1)))
             continue
         content = re.sub(r"[\r\n]", " ", text[start : line.end()])
-        ends = {found["end_index"] for found in sentencex.get_sentence_boundaries("en", content)}
+        ends = _ends_of_sentences(content)
         if content.islower() or len(content) > longest * len(ends) or not content.isascii():
             ends |= {stop.end() for stop in _PLAIN_STOP.finditer(content)}
         edges = [start + edge for edge in sorted({0, len(content), *ends})]
         spans += [part for span in pairwise(edges) for part in _short(text, *span, longest)]
     return spans
+
+
+def _ends_of_sentences(line: str) -> set[int]:
+    ends, start = {len(line)}, 0
+    while start < len(line):
+        window = line[start : start + _WINDOW]
+        found = [start + each["end_index"] for each in sentencex.get_sentence_boundaries("en", window)]
+        if start + _WINDOW >= len(line):
+            return ends.union(found)
+        # The window's end is no sentence's, so the next window begins with the last one.
+        ends.update(found[:-1])
+        start = found[-2] if len(found) > 1 and found[-2] > start else start + _WINDOW
+    return ends
 
 
 def _short(text: str, start: int, end: int, longest: int) -> Iterator[Span]:

@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -89,6 +90,7 @@ class Source:
         self.texts = [text for _, passage in passages for text in passage.texts]
         self._quotes = [quote for _, passage in passages for quote in passage.quotes]
         self.terms = [own for _, passage in passages for own in passage.terms]
+        self._arrays: dict[str, np.ndarray] = {}
 
     def place(self, sentence: int) -> Place:
         at = bisect(self._firsts, sentence) - 1
@@ -103,17 +105,42 @@ class Source:
 
     def candidates(self, claim: str) -> Candidates:
         """Gives the sentences in or beside which are most of the claim's words. Rare words count more."""
-        rows = {term: row for row, term in enumerate(dict.fromkeys(terms(claim)))}
-        wanted, count = set(rows).intersection, len(self.texts)
-        has = np.zeros((len(rows), count), np.float32)
-        has.flat[[rows[term] * count + at for at, own in enumerate(self.terms) for term in wanted(own)]] = 1
-        rarity = np.log((count + 1) / (has.sum(axis=1, keepdims=True) + 0.5))
-        shares = has * rarity / max(rarity.sum(), 1e-9)
-        padded = np.concatenate([[0], shares.sum(axis=0), [0]])
-        promise = padded[1:-1] + _NEIGHBOURS_PART * np.maximum(padded[:-2], padded[2:])
-        best = np.sort(np.argsort(-promise, kind="stable")[:_CANDIDATES])
+        count, wanted = len(self.texts), list(dict.fromkeys(terms(claim)))
+        holders = list(map(self._sentences_with, wanted))
+        rarity = np.log((count + 1) / (np.array(list(map(len, holders)), np.float32) + 0.5))
+        weights = rarity / max(rarity.sum(), 1e-9)
+        padded = np.zeros(count + 2, np.float32)
+        for sentences, weight in zip(holders, weights, strict=True):
+            padded[1:][sentences] += weight
+        best = _highest(padded[1:-1] + _NEIGHBOURS_PART * np.maximum(padded[:-2], padded[2:], dtype=np.float64))
+
+        terms_of_best = [set(self.terms[at]) for at in best]
+        has = [[term in own for own in terms_of_best] for term in wanted]
+        shares = np.reshape(has, (len(weights), len(best))) * weights[:, None]
         lengths = [max(len(self.terms[at]), len(self.texts[at].split())) for at in best]
-        return Candidates(best, shares[:, best], np.array(lengths))
+        return Candidates(best, shares.astype(np.float32), np.array(lengths))
+
+    def _sentences_with(self, term: str) -> np.ndarray:
+        if term not in self._arrays:
+            self._arrays[term] = np.array(self._index.get(term, ()), np.intp)
+        return self._arrays[term]
+
+    @cached_property
+    def _index(self) -> dict[str, list[int]]:
+        by_term = defaultdict(list)
+        for number, own in enumerate(self.terms):
+            for term in set(own):
+                by_term[term].append(number)
+        return by_term
+
+
+def _highest(values: np.ndarray) -> np.ndarray:
+    """Gives the places of the candidates, in order. Of equal values, it takes the first."""
+    if len(values) <= _CANDIDATES:
+        return np.arange(len(values))
+    least = np.partition(values, -_CANDIDATES)[-_CANDIDATES]
+    above = np.flatnonzero(values > least)
+    return np.sort(np.concatenate([above, np.flatnonzero(values == least)[: _CANDIDATES - len(above)]]))
 
 
 def choose_evidence(

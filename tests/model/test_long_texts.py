@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import model
+from model.data.splitting import sentences
 from model.data.text import LONGEST_TEXT
 from model.scoring import windows
 from model.scoring.roles import ENCODER
@@ -88,3 +89,9 @@ def test_windows_hold_every_word_once_and_fit(whole, words, room):
     assert "".join(texts) == text
     assert tokens.tolist() == [max(ruler.token_counts(window.split()).sum(), 1) for window in texts]
     assert tokens.max() <= room
+
+
+def test_a_long_line_is_split_as_its_sentences_would_be_alone():
+    written = [f"Dr. Lee counted {number} boats, i.e. more than before." for number in range(400)]
+    line = " ".join(written)
+    assert [line[start:end] for start, end in sentences(line)] == written
