@@ -29,6 +29,7 @@ class LoadedBundle:
         self.config = bundle.config
         self._vocabulary = Vocabulary(bundle.tokenizer, bundle.config.max_tokens)
         self._english = English(self._vocabulary) if is_embedded_vocabulary(bundle.tokenizer.encode()) else None
+        self.reads_only_english = self._english is not None
         self.word_vectors = bundle.encoder["embedding/table"]
         int8 = precision == "int8"
         self._logits, self._embed = _on_gpu(bundle) if not int8 and has_gpu() else _on_cpu(bundle, int8)
@@ -61,7 +62,6 @@ class LoadedBundle:
         return self.word_vectors[ids]
 
     def in_other_language(self, texts: Texts) -> np.ndarray:
-        """Tells which rows are not in English, if that is the bundle's language. Another's is not known."""
         if not self._english:
             return np.zeros(len(texts), bool)
         return self._english.is_lacking(texts, self.tokens(texts.sentences))

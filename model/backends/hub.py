@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from model.backends.hub_description import Description
 from model.backends.hub_reference import HubReference
 from model.backends.protocols import Engine, Outputs
+from model.bundle.language import english
 from model.data.ragged import Ragged
 from model.data.text import Sentences, Texts, as_numpy
 
@@ -18,6 +19,7 @@ class HubBackend:
         description = reference.describe()
         self._engine = _engine(reference, description, precision, description.prompt if prompt is None else prompt)
         self._tokenizer = self._engine.tokenizer
+        self.reads_only_english = reference.reads_only_english
 
     def __call__(self, texts: Texts) -> Outputs:
         """Reads a row that recurs only once."""
@@ -29,6 +31,9 @@ class HubBackend:
         outputs = self._engine.run(*(distinct.as_given(side) for side in range(len(sides))))
         was_cut = texts.sentences.cut[sides].any(axis=0)
         return outputs._replace(truncated=outputs.truncated | was_cut).take(places)
+
+    def in_other_language(self, texts: Texts) -> np.ndarray:
+        return english().is_lacking(texts) if self.reads_only_english and len(texts) else np.zeros(len(texts), bool)
 
     def overflows(self, texts: Texts) -> np.ndarray:
         overflows = np.any(texts.sentences.cut[texts.sides], axis=0)

@@ -9,6 +9,7 @@ from pathlib import Path
 from model import storage
 from model.backends import hub_files, hub_service
 from model.backends.hub_description import Description, Kind
+from model.backends.hub_language import reads_only_english
 from model.backends.hub_tokenizer import load_tokenizer
 from model.backends.hub_tokenizer_files import TokenizerFiles
 from model.errors import InputError
@@ -26,6 +27,7 @@ class HubReference:
     kind: Kind
     is_native: bool = False
     """Whether our own runtime follows all that its files say."""
+    reads_only_english: bool = False
 
     @property
     def identity(self) -> str:
@@ -76,7 +78,14 @@ def find_hub_model(name: str, flag: str, wanted: Sequence[Kind]) -> tuple[HubRef
     except InputError as error:
         raise InputError(f"{flag}: {error}") from None
     is_native = description.has_native_network and TokenizerFiles(description).is_known
-    return replace(reference, kind=kind, is_native=is_native), description
+    is_english = reads_only_english(description, _card(reference, description))
+    return replace(reference, kind=kind, is_native=is_native, reads_only_english=is_english), description
+
+
+def _card(reference: HubReference, description: Description) -> str:
+    if description.has("README.md"):
+        return Path(description.folder, "README.md").read_text("utf-8", errors="replace")
+    return "" if reference.is_folder else hub_service.card(reference.name, reference.revision)
 
 
 def require_runnable(reference: HubReference, description: Description, flag: str) -> None:

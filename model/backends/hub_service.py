@@ -40,6 +40,16 @@ def download(repository: str, revision: str | None) -> Path:
         raise InputError(_explanation(repository, revision, error)) from None
 
 
+def card(repository: str, commit: str) -> str:
+    """Gives the model's README, or an empty string if it has none or that cannot be had."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, "README.md", revision=commit)).read_text("utf-8")
+    except Exception:
+        return ""
+
+
 def needs_a_token(repository: str, commit: str) -> bool:
     """Whether the hub refuses the model to a machine that is not signed in. If it cannot be asked, the answer is no."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url

@@ -44,6 +44,11 @@ class Reader(Protocol):
 class Ruler(Protocol):
     """Tells how much of a text a model can read, without running the model."""
 
+    reads_only_english: bool
+
+    def in_other_language(self, texts: Texts) -> np.ndarray:
+        """Tells which rows are not in English, if that is all that the model reads."""
+
     def overflows(self, texts: Texts) -> np.ndarray:
         """Tells which rows it would cut."""
 

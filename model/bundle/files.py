@@ -75,6 +75,10 @@ def earlier_embedded(fingerprint: object) -> str | None:
     )
 
 
+def embedded_tokenizer() -> str:
+    return _read(EMBEDDED, TOKENIZER_FILE).decode()
+
+
 def is_embedded_vocabulary(tokenizer: bytes) -> bool:
     return _sha256(tokenizer) == _document(EMBEDDED)["checksums"][TOKENIZER_FILE]
 

@@ -4,6 +4,7 @@ A language identifier alone takes too long, and calls many short English texts f
 which has a token for nearly every English word, first picks the texts in which it knows few words.
 """
 
+import json
 import re
 import threading
 from functools import cache, lru_cache
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from model.bundle.files import embedded_tokenizer
 from model.bundle.tokens import Tokens, Vocabulary
 from model.data.text import Texts
 
@@ -34,30 +36,43 @@ _ENGLISH_WEIGHT = 2
 _FEWEST_STRANGE_WORDS = 1
 _LEAST_STRANGE_SHARE = 0.2
 _FEWEST_ASCII_WORDS = 3
-_MOST_NAMES_SHARE = 0.8
-_LEAST_LEAD = 18
-_CHARACTERS_READ = 600
+_LEAST_SHARE_OF_CAPITALS = 0.8
+_MOST_WORDS_OF_A_NAME = 3
+_MOST_WORDS_OF_A_SHORT_TEXT = 4
+# In nats. A title needs more, because it may be a row of names.
+_LEAST_LEAD, _LEAST_LEAD_OF_A_TITLE = 18, 21
+# English science is full of Latin, and Nigerian Pidgin is spelled as English is. The code zxx means no language.
+_NOT_FOREIGN = ("en", "la", "pcm", "zxx")
+_CHARACTERS_READ, _TOKENS_READ = 600, 128
 _REMEMBERED_TEXTS = 20_000
 _WORD = re.compile(r"[^\W\d_]+")
 # Mentions, tags, addresses, paths and codes belong to no language.
 _NO_LANGUAGE = re.compile(r"\S*[@#/\\_\d]\S*")
+_LATIN = re.compile(r"[A-Za-zÀ-ɏ]*")
+_BETWEEN_PHRASES = re.compile(r"[,;:|()]")
 # A few words and a colon, at the beginning of a sentence.
 _FIELD_NAME = re.compile(r"(?:^|(?<=\. ))(?:\w+ ){0,2}\w+: ")
+
+# Byte-level and SentencePiece vocabularies begin each word with one of these.
+_WORD_MARKS = ("Ġ", "▁")
+_FEWEST_WORDS, _WORDS_JUDGED = 1000, 20_000
+_LEAST_ENGLISH_SHARE, _MOST_IN_OTHER_SCRIPTS = 0.65, 0.15
 
 _loading = threading.Lock()
 
 
 class English:
     def __init__(self, vocabulary: Vocabulary) -> None:
+        """Takes the embedded vocabulary."""
         self._vocabulary = vocabulary
         self._is_english = vocabulary.pieces_where(_ENGLISH_WORDS.__contains__)
         self._is_other = vocabulary.pieces_where(_OTHER_WORDS.__contains__)
         self._is_ending = vocabulary.pieces_where(lambda piece: piece.startswith("##"))
         self._judged = lru_cache(_REMEMBERED_TEXTS)(self._is_other_language)
 
-    def is_lacking(self, texts: Texts, tokens: Tokens) -> np.ndarray:
+    def is_lacking(self, texts: Texts, tokens: Tokens | None = None) -> np.ndarray:
         """Tells which rows have a text in another language. A row's texts are judged apart, and also together."""
-        is_suspect = self._suspects(tokens)
+        is_suspect = self._suspects(tokens or self._vocabulary.tokenize(texts.sentences))
         found = np.zeros(len(texts), bool)
         for row in np.flatnonzero(is_suspect[texts.sides].any(axis=0)):
             sentences = texts.sides[:, row]
@@ -76,31 +91,67 @@ class English:
         return _has_many_strange(strange, english, words=ids.sums(~is_ending))
 
     def _is_other_language(self, text: str) -> bool:
-        if _is_list_of_names(_FIELD_NAME.sub("", text)):
+        text = _NO_LANGUAGE.sub(" ", text)
+        is_title_case = _is_title_case(_FIELD_NAME.sub("", text))
+        if is_title_case:
+            text = _without_names(text).lower()
+        words = list(dict.fromkeys(_WORD.findall(text)))
+        if len(words) < _FEWEST_ASCII_WORDS and "".join(words).isascii():
             return False
-        words = _words_in(text)
-        distinct = set(words)
-        if len(distinct) < _FEWEST_ASCII_WORDS and "".join(distinct).isascii():
-            return False
+
         strange = 0.0
-        for word in distinct:
-            if word.lower() in _OTHER_WORDS or word.lower() not in self._vocabulary:
+        for word in words:
+            if not self._is_known(word):
                 # A name is strange in any language.
                 strange += 0.5 if word.istitle() else 1
-        english = sum(word.lower() in _ENGLISH_WORDS for word in distinct)
-        if not _has_many_strange(strange, english, len(distinct)):
+        english = sum(word.lower() in _ENGLISH_WORDS for word in words)
+        if not _has_many_strange(strange, english, len(words)) or self._is_short_english(words):
             return False
         # Each word once, because a pair's texts repeat each other, which is no further evidence.
-        return _lead_over_english(" ".join(dict.fromkeys(map(str.lower, words)))) > _LEAST_LEAD
+        lead = _lead_over_english(" ".join(dict.fromkeys(map(str.lower, words))))
+        return lead > (_LEAST_LEAD_OF_A_TITLE if is_title_case else _LEAST_LEAD)
+
+    def _is_known(self, word: str) -> bool:
+        return word.lower() not in _OTHER_WORDS and word.lower() in self._vocabulary
+
+    def _is_short_english(self, words: list[str]) -> bool:
+        """A few words are English if one of them plainly is, since the others may be names and loan words."""
+        plain = [word.lower() for word in words if not word.istitle()]
+        if len(plain) > _MOST_WORDS_OF_A_SHORT_TEXT or not _LATIN.fullmatch("".join(words)):
+            return False
+        english = sum(len(word) > 3 and self._is_known(word) for word in plain)
+        return english > sum(word.lower() in _OTHER_WORDS for word in words)
 
 
-def _words_in(text: str) -> list[str]:
-    return _WORD.findall(_NO_LANGUAGE.sub(" ", text))
+@cache
+def english() -> English:
+    return English(Vocabulary(embedded_tokenizer(), _TOKENS_READ))
 
 
-def _is_list_of_names(text: str) -> bool:
-    distinct = set(_words_in(text))
-    return sum(map(str.istitle, distinct)) > max(2, _MOST_NAMES_SHARE * len(distinct))
+def is_english_vocabulary(pieces: list[str]) -> bool:
+    """Takes a tokenizer's pieces, the commonest first. One for other languages too has few English words among them."""
+    marked = [piece[1:] for piece in pieces if piece.startswith(_WORD_MARKS)]
+    words = [word.lower() for word in (marked if len(marked) > _FEWEST_WORDS else pieces) if word.isalpha()]
+    commonest = [word for word in words if len(word) > 3][:_WORDS_JUDGED]
+    if len(commonest) < _FEWEST_WORDS:
+        return False
+    in_other_scripts = np.mean([not piece.lstrip("".join(_WORD_MARKS)).isascii() for piece in pieces])
+    english_words = json.loads(embedded_tokenizer())["model"]["vocab"]
+    in_english = np.mean([word in english_words for word in commonest])
+    return bool(in_english > _LEAST_ENGLISH_SHARE and in_other_scripts < _MOST_IN_OTHER_SCRIPTS)
+
+
+def _without_names(title: str) -> str:
+    """Where every word has a capital, a name is known by being short, or by following a field's name in lower case."""
+    if any(field.islower() for field in _FIELD_NAME.findall(title)):
+        return ""
+    phrases = [_WORD.findall(phrase) for phrase in _BETWEEN_PHRASES.split(title)]
+    return title if any(len(words) > _MOST_WORDS_OF_A_NAME for words in phrases) else ""
+
+
+def _is_title_case(text: str) -> bool:
+    distinct = set(_WORD.findall(text))
+    return sum(map(str.istitle, distinct)) > max(2, _LEAST_SHARE_OF_CAPITALS * len(distinct))
 
 
 def _has_many_strange(strange: Any, english: Any, words: Any) -> Any:
@@ -113,10 +164,7 @@ def _lead_over_english(text: str) -> float:
     with _loading:
         identifier = _identifier()
     scores = dict(identifier.rank(text))
-    english = scores.pop("en")
-    # English science and medicine are full of Latin.
-    del scores["la"]
-    return max(scores.values()) - english
+    return max(score for language, score in scores.items() if language not in _NOT_FOREIGN) - scores["en"]
 
 
 @cache

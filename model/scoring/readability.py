@@ -1,12 +1,14 @@
 """Tells which rows a model cannot read. It would answer all the same, and with confidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 
 from model.backends.loading import Model
-from model.data.text import Texts, as_numpy, texts_of
+from model.bundle.language import english
+from model.data.columns import is_list
+from model.data.text import Column, Texts, as_numpy, read_texts, texts_of
 
 _OR_SCORE = "or set --unreadable_texts=score"
 OTHER_LANGUAGE = f"the model reads only English; use a multilingual hub model, {_OR_SCORE}"
@@ -14,7 +16,10 @@ UNKNOWN_TO_MODEL = f"the model's vocabulary lacks most of a text; use a multilin
 UNKNOWN_TO_ENCODER = (
     f"the encoder's vocabulary lacks most of a text; give a multilingual hub model as --encoder_model, {_OR_SCORE}"
 )
-UNREADABLE = (OTHER_LANGUAGE, UNKNOWN_TO_MODEL, UNKNOWN_TO_ENCODER)
+OTHER_LANGUAGE_TO_ENCODER = (
+    f"the encoder reads only English; give a multilingual hub model as --encoder_model, {_OR_SCORE}"
+)
+UNREADABLE = (OTHER_LANGUAGE, UNKNOWN_TO_MODEL, OTHER_LANGUAGE_TO_ENCODER, UNKNOWN_TO_ENCODER)
 
 _MOST_UNKNOWN = 0.5
 # A long text is judged by an excerpt from all over it, because it may begin with boilerplate in another language.
@@ -24,19 +29,29 @@ _LONGEST_JUDGED_WHOLE = 1000
 
 
 def why_no_verdict(model: Model, texts: Texts) -> np.ndarray:
-    """Gives a reason for each row, or an empty string. Only a bundle is held to more than its vocabulary."""
+    """Gives a reason for each row, or an empty string."""
     reasons = np.full(len(texts), "", object)
     reasons[_mostly_unknown(model, texts)] = UNKNOWN_TO_MODEL
-    if model.bundle:
-        reasons[_by_excerpts(model.bundle.in_other_language, texts)] = OTHER_LANGUAGE
+    if model.ruler.reads_only_english:
+        reasons[_by_excerpts(model.ruler.in_other_language, texts)] = OTHER_LANGUAGE
     return reasons
 
 
-def why_no_vector(model: Model, texts: Texts) -> np.ndarray:
-    """Known tokens are enough, since texts that share words get close vectors in any language."""
+def why_no_vector(model: Model, texts: Texts, needs_the_language: bool = True) -> np.ndarray:
     reasons = np.full(len(texts), "", object)
+    if needs_the_language and model.ruler.reads_only_english:
+        reasons[_by_excerpts(model.ruler.in_other_language, texts)] = OTHER_LANGUAGE_TO_ENCODER
     reasons[_mostly_unknown(model, texts)] = UNKNOWN_TO_ENCODER
     return reasons
+
+
+def not_in_english(columns: Sequence[Column]) -> np.ndarray:
+    """Tells that of each row without any model. Lists of passages are passed over."""
+    plain = {str(number): column for number, column in enumerate(columns) if not is_list(column.type)}
+    texts, reasons = read_texts(False, **plain)
+    found = np.zeros(len(reasons), bool)
+    found[reasons == ""] = _by_excerpts(english().is_lacking, texts)
+    return found
 
 
 def _mostly_unknown(model: Model, texts: Texts) -> np.ndarray:

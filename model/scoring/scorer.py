@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from model.backends.loading import bundle_among, load_models
+from model.backends.loading import load_models
 from model.data import frames
 from model.data.columns import kept_columns
 from model.data.formats.base import SLICE_ROWS
@@ -52,7 +52,7 @@ class Scorer:
         """If the task has examples, it learns from them now, unless it is given the lesson."""
         self._spec = spec
         self._models = load_models(spec.models, spec.task.least_tokens)
-        self._bundle = bundle_among(self._models)
+        self._english = next((model.ruler for model in self._models.values() if model.ruler.reads_only_english), None)
         self._rejects_unreadable = spec.settings.unreadable_texts == "reject"
         course = spec.task.course
         if course and course.examples and not lesson:
@@ -97,8 +97,8 @@ class Scorer:
         values = answers.columns | vectors.columns | {TRUNCATED: answers.is_truncated | vectors.is_truncated}
         scores = pa.table({name: values[name] for name in self._spec.results.columns})
         in_other_language = np.zeros(len(scores), bool)
-        if self._bundle:
-            in_other_language = prepared.any_by_row(self._bundle.in_other_language(prepared.questions))
+        if self._english:
+            in_other_language = prepared.any_by_row(self._english.in_other_language(prepared.questions))
 
         late_reasons = np.where(answers.reasons != "", answers.reasons, vectors.reasons)
         is_usable = late_reasons == ""
@@ -244,7 +244,10 @@ class Scorer:
         wanted = list(self._spec.results.vectors.values())
         if not wanted or not self._rejects_unreadable:
             return np.full(len(prepared.texts), "", object)
-        return why_no_vector(self._models[ENCODER], Texts(prepared.texts.sentences, prepared.texts.sides[wanted]))
+        encoder, texts = self._models[ENCODER], Texts(prepared.texts.sentences, prepared.texts.sides[wanted])
+        # A multilingual model's answer is not given up for the vectors that a bundle adds to it by default.
+        is_beside_an_answer = encoder.bundle is not None and self._spec.results.answer is not None
+        return why_no_vector(encoder, texts, needs_the_language=not is_beside_an_answer)
 
     @cached_property
     def _embedder(self) -> "Scorer":

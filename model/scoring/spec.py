@@ -5,13 +5,14 @@ from functools import cached_property
 
 from model.backends.bundle_reference import BundleReference
 from model.backends.hub_reference import HubReference
+from model.bundle.files import is_embedded_vocabulary
 from model.data.formats.base import Hints
 from model.runtime.choice import transformer_runtime
 from model.scoring import agreement, three_stages
 from model.scoring.learning import promise
 from model.scoring.record import Recorded, model_fingerprint
 from model.scoring.results import Results
-from model.scoring.roles import PinnedModels
+from model.scoring.roles import STRONG, PinnedModels
 from model.scoring.settings import Settings
 from model.scoring.tasks.base import Task
 
@@ -56,6 +57,15 @@ class ScorerSpec:
         """The hub models in use, by flag."""
         sources = {role.flag: model.source for role, model in self.models.items()}
         return {flag: source for flag, source in sources.items() if isinstance(source, HubReference)}
+
+    @cached_property
+    def needs_english(self) -> bool:
+        """Whether the model that has the last word reads only English."""
+        by_flag = {role.flag: model.source for role, model in self.models.items()}
+        source = by_flag.get(STRONG.flag) or next(iter(by_flag.values()))
+        if isinstance(source, HubReference):
+            return source.reads_only_english
+        return is_embedded_vocabulary(source.read().unpack().tokenizer.encode())
 
     @cached_property
     def sees_spacing(self) -> bool:

@@ -80,8 +80,7 @@ def _of_reading(summary: Summary, spec: ScorerSpec) -> list[str]:
         is_bundle_first = next(iter(spec.models.values())).is_bundle
         escalated = " They were all escalated." if spec.results.can_escalate and is_bundle_first else ""
         found.append(
-            f"{share:.0%} of rows are in another language, and the embedded model reads only English.{escalated} "
-            f"{remedy}."
+            f"{share:.0%} of rows are in another language, and a model in use reads only English.{escalated} {remedy}."
         )
     elif (share := summary.mostly_unknown / scored) > _WORRYING_SHARE:
         found.append(
@@ -89,9 +88,8 @@ def _of_reading(summary: Summary, spec: ScorerSpec) -> list[str]:
             "choose another --model or --nli_model."
         )
     if (share := summary.truncated / scored) > _WORRYING_SHARE:
-        found.append(
-            f"{share:.0%} of rows were truncated, so some of their text was not read; {spec.task.if_truncated}."
-        )
+        advice = spec.task.if_truncated if spec.task.reads_whole else "set --long_texts=whole"
+        found.append(f"{share:.0%} of rows were truncated, so some of their text was not read; {advice}.")
     return found
 
 

@@ -45,12 +45,17 @@ def provenance_in(part: FileInfo) -> Provenance:
 
 def is_outdated(job: Job, provenance: Provenance, summary: Summary | None) -> bool:
     """Whether today's method might give a part other results. Its summary can show that it would not."""
-    if provenance.method == job.scorer.task.method:
+    task, settings = job.scorer.task, job.settings
+    if provenance.method == task.method:
         return False
-    if (provenance.method, job.scorer.task.method) != (1, 2) or summary is None:
+    if summary is None or not task.oldest_alike_method <= provenance.method < task.method:
         return True
-    settings = job.settings
+    rejects_unreadable = settings.unreadable_texts == "reject"
+    if rejects_unreadable and summary.other_language > 0 and job.scorer.needs_english:
+        return True
+    if provenance.method > 1:
+        return False
     cut_a_text = settings.long_texts == "whole" and summary.truncated > 0
-    scored_unreadable = settings.unreadable_texts == "reject" and summary.other_language + summary.mostly_unknown > 0
+    scored_unknown = rejects_unreadable and summary.mostly_unknown > 0
     used_unchecked_threshold = settings.agreement is not None and summary.escalated < summary.scored
-    return cut_a_text or scored_unreadable or used_unchecked_threshold or job.scorer.sees_spacing
+    return cut_a_text or scored_unknown or used_unchecked_threshold or job.scorer.sees_spacing

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from model.data.sources import SourceReader
 from model.scoring.outcome import Outcome
+from model.scoring.readability import not_in_english
 from model.storage import FileInfo
 from pipeline.input.pieces import Piece, ScoredPieces, columns_to_hash, read_pieces
 from pipeline.input.slices import Slice
@@ -24,11 +25,8 @@ def pieces_of(run: Run, item: Slice, reader: SourceReader, stand_in: list[FileIn
     return pieces_in_part(job, item, stand_in or files_anywhere(run.folder, plan.read_from[item.part]), plan.schema)
 
 
-def replayed(run: Run, item: Slice, files: list[FileInfo], reader: SourceReader, other_language: int) -> ScoredPieces:
-    """Takes the scores from the part, and the other columns from the input while that is there.
-
-    Only scoring can tell a row's language. So the part's count, `other_language`, is put on its first rows.
-    """
+def replayed(run: Run, item: Slice, files: list[FileInfo], reader: SourceReader) -> ScoredPieces:
+    """Takes the scores from the part, and the other columns from the input while that is there."""
     job = run.job
     scored, *rejected = files
     reasons = reasons_of(item, rejected)
@@ -39,8 +37,8 @@ def replayed(run: Run, item: Slice, files: list[FileInfo], reader: SourceReader,
         rows = int((own_reasons == "").sum())
         scores = stored_scores.take(rows).rename_columns(job.scorer.results.columns)
         _require_unit_vectors(job, scores)
-        yield piece, Outcome(scores, own_reasons, np.arange(rows) < other_language)
-        other_language -= rows
+        in_other_language = not_in_english(piece.texts) if job.scorer.needs_english else np.zeros(len(piece), bool)
+        yield piece, Outcome(scores, own_reasons, in_other_language[own_reasons == ""])
     stored_scores.require_empty()
 
 

@@ -50,18 +50,18 @@ def _brought_up_to_date(run: Run, item: Slice, receipt_name: str, reader: Source
         # Other content around the same rows may have other labels in a column that is not carried.
         if notes and receipt.audit == plan.audit_fingerprint and notes.slice.content.digest == item.content.digest:
             summary = notes.summary.moved_to(item.path)
-    if summary and summary.audit.labelled > summary.audit.given_scores.total() and plan.source_of(item):
-        # An earlier release's audit lacks what the share of wrong labels is estimated from.
-        summary = None
     digest = notes.digest if notes else None
     has_digest = digest is not None and _is_complete(run, item, digest)
+    if not has_digest and plan.source_of(item):
+        # An earlier release wrote this summary, which lacks some counts and has others by other rules.
+        summary = None
     has_schema = receipt is not None and receipt.schema == plan.schema_fingerprint
     has_same_origin = notes is not None and _lasting(notes.slice) == _lasting(item)
     if notes and summary and has_digest and has_schema and has_same_origin and item.part not in plan.restamp:
         return notes._replace(summary=summary)
 
     files = _files_in_view(run, item.part)
-    results = replayed(run, item, files, reader, other_language=notes.summary.other_language if notes else 0)
+    results = replayed(run, item, files, reader)
     provenance = notes.provenance if notes else provenance_in(files[0])
     is_part_right = (
         has_schema

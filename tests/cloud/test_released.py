@@ -94,7 +94,7 @@ def test_a_finished_folder_is_continued_without_scoring(released, name):
         for then, now in zip(before[key], after[key], strict=True):
             assert (then | {"new": False}).items() <= (now | {"new": False}).items()
     assert [part["method"] for part in after["parts"]] == [part.get("method", 1) for part in before["parts"]]
-    assert (before.get("examples") or {}).items() <= (after["examples"] or {}).items()
+    assert (before.get("examples") or {}).get("rows") == (after["examples"] or {}).get("rows")
     assert after["calibration"] == before.get("calibration")
     assert before["metrics"].items() <= after["metrics"].items()
     parquet_files = [path for path in names(in_bucket(name)) if path.endswith(".parquet")]
@@ -166,7 +166,7 @@ def test_only_the_parts_that_the_first_method_misread_make_a_folder_mixed(releas
     repeat()
     assert state() == ([1, 1, 1], 6, True)
     assert not any(repeat("--overwrite", "--model=embedded-3")["truncated"].to_pylist())
-    assert state() == ([1, 2, 2], 2, False)
+    assert state() == ([1, 3, 3], 2, False)
     assert "only English" in rejected(in_bucket("v2/unread"))["reason"][0].as_py()
 
     released("v2/unread")("--long_texts=cut", "--unreadable_texts=score")

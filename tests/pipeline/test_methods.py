@@ -47,18 +47,33 @@ def is_mixed(output):
 def test_a_new_method_keeps_finished_parts_and_says_so(source, output, monkeypatch, capsys, loses_state):
     save(pairs(2), source / "a")
     scored(source, output)
-    monkeypatch.setattr(Pairs, "method", 3)
+    old, new = Pairs.method, Pairs.method + 1
+    monkeypatch.setattr(Pairs, "method", new)
+    monkeypatch.setattr(Pairs, "oldest_alike_method", new)
     if loses_state:
         shutil.rmtree(output / "_state" / "receipts")
     save(with_column(pairs(2, 2), "note", ["a new", "column"]), source / "b")
     scored(source, output)
-    assert (methods(output), manifest(output)["rows"]["reused"], is_mixed(output)) == ([2, 3], 2, True)
+    assert (methods(output), manifest(output)["rows"]["reused"], is_mixed(output)) == ([old, new], 2, True)
     assert "methods are mixed" in capsys.readouterr().out
     assert "methods are mixed" in (output / "_report.html").read_text()
 
     shutil.rmtree(output / "_state" / "receipts")
     scored(source, output, "--overwrite")
-    assert (methods(output), manifest(output)["rows"]["reused"], is_mixed(output)) == ([3, 3], 2, False)
+    assert (methods(output), manifest(output)["rows"]["reused"], is_mixed(output)) == ([new, new], 2, False)
+
+
+def test_an_earlier_part_is_outdated_only_if_it_scored_another_language(source, output, monkeypatch):
+    save(pairs(2), source / "a")
+    save(with_column(pairs(2, 2), "premise", ["A dog runs.", GERMAN]), source / "b")
+    with monkeypatch.context() as patch:
+        patch.setattr(Pairs, "method", 2)
+        patch.setattr("model.bundle.language.English.is_lacking", lambda _, texts, *more: np.zeros(len(texts), bool))
+        assert len(scored(source, output)) == 4
+    shutil.rmtree(output / "_state" / "receipts")
+    scored(source, output)
+    assert is_mixed(output)
+    assert (len(scored(source, output, "--overwrite")), methods(output), is_mixed(output)) == (3, [2, 3], False)
 
 
 def test_a_file_in_another_language_fails_before_any_row_is_scored(source, output, refused, monkeypatch):

@@ -51,7 +51,7 @@ class Prepared:
 
 
 class Task(ABC):
-    """A task must give `roles`, `own_settings`, `method` and `model_roles`. The rest suits a single model."""
+    """A task must give `roles`, `own_settings`, the two methods and `model_roles`. The rest suits one model."""
 
     roles: ClassVar[tuple[Role, ...]]
     """The texts that it reads."""
@@ -59,13 +59,15 @@ class Task(ABC):
     """The settings that it accepts and that some other task has no use for."""
     method: ClassVar[int]
     """The version of the rules and constants, outside any model, that decide its results. See `tests/golden`."""
+    oldest_alike_method: int
+    """From this version on, the results differ only on the rows that "Methods" in docs/guarantees.md names."""
     usual_embeddings: ClassVar[str] = "none"
     asks_esim_too: ClassVar[bool] = False
     """Whether a bundle's ESIM has a say in its results, even where hub models have all the roles that it could have."""
     least_tokens: ClassVar[int] = 0
     """The fewest tokens of each text that a bundle must read for this task."""
-    if_truncated: ClassVar[str] = "split them, or set --long_texts=whole"
-    """What to advise when many rows are too long."""
+    if_truncated: ClassVar[str] = "give them shorter sentences, with spaces between the words"
+    """What to advise when many rows cannot be read whole."""
     details: tuple[Detail, ...] = ()
     course: Course | None = None
     """What it can learn, if anything."""

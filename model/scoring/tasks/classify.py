@@ -46,7 +46,8 @@ class Classify(Task):
         *("text_column", "classes", "examples", "classifier_model", "hypothesis_template", "multi_label"),
         *CASCADE_SETTINGS,
     )
-    method = 2
+    method = 3
+    oldest_alike_method = 1
 
     def __init__(self, settings: Settings, pinned: PinnedModels) -> None:
         super().__init__(settings, pinned)

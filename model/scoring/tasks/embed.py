@@ -12,7 +12,8 @@ TEXT = Role("text", ("text", "sentence", "content"))
 class Embed(Task):
     roles = (TEXT,)
     own_settings = ("text_column",)
-    method = 2
+    method = 3
+    oldest_alike_method = 1
     usual_embeddings = "text"
 
     @classmethod

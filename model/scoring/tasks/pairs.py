@@ -24,7 +24,8 @@ from model.scoring.tasks.long_premises import ByEvidence
 class Pairs(Task):
     roles = Role("premise", ("premise", "sentence1")), Role("hypothesis", ("hypothesis", "sentence2"))
     own_settings = ("premise_column", "hypothesis_column", "escalate_via", *CASCADE_SETTINGS)
-    method = 2
+    method = 3
+    oldest_alike_method = 1
     usual_embeddings = "both"
     details = (Detail(UNKNOWN_FRACTION, pa.float32()),)
 

@@ -24,7 +24,8 @@ _QUERY, _PASSAGE = 0, 1
 class Rank(Task):
     roles = Role("query", ("query", "question")), Role("passage", ("passage", "document", "text"))
     own_settings = ("query_column", "passage_column", "rank_model")
-    method = 2
+    method = 3
+    oldest_alike_method = 1
 
     def __init__(self, settings: Settings, pinned: PinnedModels) -> None:
         super().__init__(settings, pinned)

@@ -80,7 +80,8 @@ class Support(Task):
         Role("hypothesis", ("hypothesis", "answer", "response", "claim", "summary", "sentence2", "actual_output")),
     )
     own_settings = ("premise_column", "hypothesis_column", "threshold", "escalate_via", *CASCADE_SETTINGS)
-    method = 3
+    method = 4
+    oldest_alike_method = 4
     asks_esim_too = True
     least_tokens = 256
     if_truncated = "give each claim a sentence of its own"
