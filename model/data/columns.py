@@ -163,11 +163,10 @@ class ColumnChoice:
         for number, (role, name) in enumerate(zip(self.roles, texts, strict=True)):
             kind = _type_inside(schema, name, self.steps(number, name), source, f"--{role.name}_column")
             if kind and not role.accepts(kind):
-                remedy = ""
-                if is_list(kind) and not role.may_be_list:
-                    remedy = "; for a list of passages use --task=support"
-                elif pa.types.is_struct(kind):
-                    remedy = f", such as {name}.{kind.names[0]}"
+                paths = [".".join([name, *steps]) for steps in nested.paths_to_texts(schema.field(name).type)]
+                remedy = f", such as {' or '.join(paths[:3])}" if paths else ""
+                if is_list(kind) and role.name == "premise" and not role.may_be_list:
+                    remedy += "; for a list of passages use --task=support"
                 raise InputError(
                     f"column {name!r} of {source} holds {kind}, not text; "
                     f"choose a text column with --{role.name}_column{remedy}"

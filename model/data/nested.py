@@ -49,6 +49,16 @@ def type_inside(kind: pa.DataType, steps: Sequence[str]) -> pa.DataType | None:
     return None
 
 
+def paths_to_texts(kind: pa.DataType) -> list[list[str]]:
+    """Gives the steps to each text inside a type, those through the usual fields for a text first."""
+    if pa.types.is_struct(kind):
+        fields = sorted(kind, key=lambda field: field.name not in _PASSAGE_FIELDS)
+        return [[field.name, *steps] for field in fields for steps in paths_to_texts(field.type)]
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return [["0", *steps] for steps in paths_to_texts(kind.value_type)]
+    return [[]] if kind in (pa.string(), pa.large_string(), pa.string_view()) else []
+
+
 def column_inside(column: Column, steps: Sequence[str]) -> Column | list[Any]:
     """Follows structs in Arrow, and anything else value by value."""
     while steps and pa.types.is_struct(column.type) and (name := field_named(column.type.names, steps[0])):

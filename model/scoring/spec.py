@@ -5,7 +5,7 @@ from functools import cached_property
 
 from model.backends.bundle_reference import BundleReference
 from model.backends.hub_reference import HubReference
-from model.bundle.files import is_embedded_vocabulary
+from model.bundle.files import TOKENIZER_FILE, is_embedded_vocabulary
 from model.data.formats.base import Hints
 from model.runtime.choice import transformer_runtime
 from model.scoring import agreement, three_stages
@@ -65,7 +65,7 @@ class ScorerSpec:
         source = by_flag.get(STRONG.flag) or next(iter(by_flag.values()))
         if isinstance(source, HubReference):
             return source.reads_only_english
-        return is_embedded_vocabulary(source.read().unpack().tokenizer.encode())
+        return is_embedded_vocabulary(source.read().files[TOKENIZER_FILE])
 
     @cached_property
     def sees_spacing(self) -> bool:

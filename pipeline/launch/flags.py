@@ -14,6 +14,14 @@ from pipeline.job import SAMPLE, Job, Request
 from pipeline.output.folder import Folder
 from pipeline.output.history import recorded
 
+_WRITERS = {
+    "csv": "to_csv({}, index=False)",
+    "tsv": "to_csv({}, index=False, sep='\\t')",
+    "json": "to_json({}, orient='records')",
+    "jsonl": "to_json({}, orient='records', lines=True)",
+    "xlsx": "to_excel({}, index=False)",
+}
+
 
 def parser() -> Parser:
     flags = Parser(
@@ -32,6 +40,8 @@ def parse(argv: Sequence[str] | None) -> tuple[Job, list[str]]:
         raise InputError("--output is required with --input; give a folder for the results")
     output = "" if request.preview and not request.output else storage.canonical(request.output or "output")
     record = recorded(Folder(output)) if output else None
+    if not record:
+        _refuse_name_of_a_file(request.output or "")
     scorer = resolve(settings, _runner(beam_arguments), Begun(record.settings if record else {}, request.overwrite))
     if not settings.model and scorer.bundle and scorer.bundle.location in EARLIER_EMBEDDED:
         say(
@@ -40,6 +50,16 @@ def parse(argv: Sequence[str] | None) -> tuple[Job, list[str]]:
         )
     inputs = tuple(path and storage.canonical(path) for path in request.input or [SAMPLE])
     return Job(inputs, output, scorer, request), beam_arguments
+
+
+def _refuse_name_of_a_file(output: str) -> None:
+    folder, _, extension = output.rstrip("/").rpartition(".")
+    if writer := _WRITERS.get(extension.lower()):
+        export = f"pandas.read_parquet({folder!r}).{writer.format(repr(output))}"
+        raise InputError(
+            f"--output is a folder of Parquet files, and {output} names a file; give --output={folder}, and "
+            f"afterwards export it in Python with {export}"
+        )
 
 
 def is_for_dataflow(beam_arguments: Sequence[str]) -> bool:

@@ -47,8 +47,7 @@ def summary_lines(job: Job) -> list[str]:
         if noise["cut"]:
             facts["Labels"] += f"; that many have a score below {noise['cut']:g}"
     if issues := manifest.get("label_issues"):
-        counts = "lists {listed:,} rows that differ from the prediction, and leaves out {left_out:,}".format(**issues)
-        facts["Audit"] = f"{folder.path(LABEL_ISSUES)} {counts}"
+        facts["Audit"] = _audit(issues["listed"], issues["left_out"], folder.path(LABEL_ISSUES))
     facts["Report"] = folder.path(REPORT)
     return laid_out(_sample_rows(job, manifest), measures, facts, manifest["warnings"])
 
@@ -123,6 +122,15 @@ def _class_agreements(by_class: dict[str, dict[str, float]]) -> str:
     shares = [f"{name} {by_class[name]['agreement']:.1%}" for name in lowest_first[:_MOST_CLASSES]]
     more = ", …" if len(by_class) > _MOST_CLASSES else ""
     return f"{', '.join(shares) or 'no class occurs'}{more}, of the strong model's sampled rows of each class"
+
+
+def _audit(listed: int, left_out: int, path: str) -> str:
+    differing = f"{listed + left_out:,} labels differ from the prediction"
+    if not left_out:
+        return f"{differing}; {path} lists them" if listed else differing
+    if not listed:
+        return f"{differing}, and the model cannot tell which of them are wrong"
+    return f"{differing}; {path} lists the {listed:,} likeliest to be wrong"
 
 
 def _aside(aside: dict[str, int]) -> str:

@@ -80,3 +80,14 @@ def test_other_words_for_the_same_settings_score_nothing_again(tmp_path, output,
     scored(source, output, "--keep_columns=id")
     scored(source, output, "--keep_columns=id", flag)
     assert manifest(output)["rows"]["reused"] == 4
+
+
+@pytest.mark.parametrize("name", ["kept.csv", "kept.jsonl"])
+def test_an_output_named_like_a_file_is_refused_with_a_line_that_exports_one(tmp_path, refused, name):
+    source = save(pairs(3), tmp_path / "in")
+    export = refused(job(source, tmp_path / name, "--embeddings=none")).partition("in Python with ")[2]
+    assert not (tmp_path / name).exists()
+    scored(source, tmp_path / "kept", "--embeddings=none")
+    exec(export, {"pandas": pd})
+    assert (tmp_path / name).read_text().count("entailment") >= 1
+    scored(source, (tmp_path / "kept").rename(tmp_path / "begun.csv"), "--embeddings=none")

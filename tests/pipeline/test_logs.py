@@ -119,3 +119,13 @@ def test_annotate_can_give_nulls_for_a_row_that_cannot_be_scored(kind):
     assert table["predicted_label"].is_null().to_pylist() == [True, False, True]
     assert table["confidence"][1] == scorer.score(["A dog runs."], ["It moves."])["confidence"][0]
     assert pa.table(scorer.annotate(frame[:1], errors="null"))["confidence"].null_count == 1
+
+
+@pytest.mark.parametrize(
+    "value", [{"n": 1, "body": {"id": 2, "text": "A dog."}}, [{"n": 1, "content": "A dog."}], ["A dog."]]
+)
+def test_a_nested_column_given_as_a_text_is_refused_with_a_path_that_works(tmp_path, no_runner, refused, value):
+    source = tmp_path / "in.jsonl"
+    source.write_text(2 * (json.dumps({"text": value}) + "\n"))
+    path = refused(job(source, tmp_path / "out", "--task=embed")).partition("such as ")[2].split()[0]
+    assert len(scored(source, tmp_path / "out", "--task=embed", f"--text_column={path}")) == 2
