@@ -89,7 +89,11 @@ def _plain_texts(file: FileInfo, types: KeyTypes, choice: ColumnChoice) -> list[
         choice.text_columns(list(types.by_key), file.path, types.by_key.keys() - types.with_values)
     ):
         may_be_list = choice.roles[number].may_be_list
-        if choice.steps(number, key) or (may_be_list and key in types.with_objects):
+        takes_objects = may_be_list or choice.roles[number].may_be_chat
+        if choice.steps(number, key) or (takes_objects and key in types.with_objects):
+            continue
+        if not may_be_list and pa.types.is_nested(types.by_key[key]):
+            # No row has a text there, so the file is refused with the paths that lead to one.
             continue
         if may_be_list and key in types.with_lists:
             types.by_key[key] = TEXTS
