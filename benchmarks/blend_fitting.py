@@ -1,46 +1,77 @@
 """Fits the weights of `support`'s blend."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy.optimize import minimize
-from scipy.special import log_expit
+from scipy.special import expit, log_expit
 
 from model.scoring.scorer import Scorer
-from model.scoring.tasks.support.blend import all_supported, chance_alone, in_company
+from model.scoring.tasks.support.blend import GROWTH, Findings, Verdicts, Weights, row_scores
+from model.scoring.tasks.support.wording import Wording
 
 _RIDGE = 3e-4
-# How much the real answers count beside each of the other sets.
-_WEIGHT_OF_ANSWERS = 5
-# A check that flags many faithful answers is soon switched off, so a false alarm costs more than a miss.
-_COST_OF_A_FALSE_ALARM = 1.5
+# How much each set counts. RAGTruth counts once by its rows, and once more by the words that people marked.
+_WEIGHT_OF_SET = {"ragtruth": 3, "summedits": 4, "mnli": 2, "contrasts": 1}
+_WEIGHT_OF_OTHER_SETS = 0.5
+# These decide where the threshold lies. Each other set has a constant of its own, and so tells only the slopes.
+_SETS_OF_THE_CONSTANT = ("ragtruth", "mnli", "contrasts")
+# A check that flags many faithful answers is soon switched off, and one that passes a contradiction is not trusted.
+_COST_OF_A_FALSE_ALARM = {"ragtruth": 1.45, "mnli": 0.6}
+_COST_OF_A_CONTRADICTION = 3
+# Without these, one set's habits could turn a sign round: SummEdits' wrong summaries copy more than its right ones.
+_NEVER_HARM = ("entailed", "second_opinion", "entailed_by_best_sentence", "copying")
+_MAY_DO_EITHER = ("entailed_by_long_evidence", "length", "from_data", "evidence_length")
+_NAMES = (*Verdicts._fields, *Wording._fields)
+
+Loss = tuple[float, np.ndarray]
+"""A value, and its slope by each weight."""
 
 
 class Claims(NamedTuple):
-    features: np.ndarray
+    findings: Findings
     owners: np.ndarray
     is_marked: np.ndarray
     """For each claim, whether people marked some of it as wrong."""
     supported: np.ndarray
-    """For each row."""
+    """For each row, as is the next."""
+    is_contradiction: np.ndarray
 
     def of_rows(self, is_wanted: np.ndarray) -> "Claims":
         own, renumbered = is_wanted[self.owners], np.cumsum(is_wanted) - 1
-        return Claims(self.features[own], renumbered[self.owners[own]], self.is_marked[own], self.supported[is_wanted])
+        findings, by_row = Findings(*(values[own] for values in self.findings)), (self.supported, self.is_contradiction)
+        return Claims(
+            findings, renumbered[self.owners[own]], self.is_marked[own], *(each[is_wanted] for each in by_row)
+        )
 
-    def scores(self, weights: np.ndarray, growth: float) -> np.ndarray:
-        chances = in_company(chance_alone(self.features, weights), self.owners, growth)
-        return all_supported(chances, self.owners, len(self.supported))
+    def scores(self, weights: Weights) -> np.ndarray:
+        return row_scores(self.findings.chance_alone(weights.as_array()), self.owners, len(self.supported))
 
-    def loss(self, weights: np.ndarray, growth: float, weight_of_supported: float = 1) -> float:
-        scores = self.scores(weights, growth)
-        of_supported, of_others = np.log(scores[self.supported] + 1e-6), np.log(1.001 - scores[~self.supported])
-        return -float(weight_of_supported * of_supported.mean() + of_others.mean()) / 2
+    def loss_by_row(self, weights: np.ndarray, cost_of_a_false_alarm: float) -> Loss:
+        """For the sake of its slopes, it takes most of an answer's claims for each other's peers."""
+        findings, rows = self.findings, len(self.supported)
+        doubts = (1 - findings.chance_alone(weights)).clip(1e-9, 1 - 1e-9)
+        powers = 1 + 0.7 * GROWTH * np.log(np.bincount(self.owners, ~findings.is_aside, rows).clip(1)[self.owners])
+        shrunk = doubts**powers
+        scores = np.exp(np.bincount(self.owners, np.log1p(-shrunk), rows))
 
-    def loss_by_claim(self, weights: np.ndarray) -> float:
-        logits = self.features @ weights
-        return float(-log_expit(-logits[self.is_marked]).mean() - log_expit(logits[~self.is_marked]).mean()) / 2
+        of_right = self.supported / self.supported.sum() * cost_of_a_false_alarm
+        of_wrong = ~self.supported * np.where(self.is_contradiction, _COST_OF_A_CONTRADICTION, 1)
+        of_wrong = of_wrong / of_wrong.sum()
+        loss = -(of_right * np.log(scores + 1e-3) + of_wrong * np.log(1.001 - scores)).sum() / 2
+        by_log_score = -scores * (of_right / (scores + 1e-3) - of_wrong / (1.001 - scores)) / 2
+        is_free = np.isclose(1 - doubts, expit(findings.features @ weights))
+        by_logit = by_log_score[self.owners] * powers * shrunk * (1 - doubts) / (1 - shrunk)
+        return float(loss), findings.features.T @ (by_logit * is_free)
+
+    def loss_by_claim(self, weights: np.ndarray, cost_of_a_false_alarm: float) -> Loss:
+        features, is_marked = self.findings.features[~self.findings.is_aside], self.is_marked[~self.findings.is_aside]
+        logits = features @ weights
+        of_right, of_wrong = ~is_marked / (~is_marked).sum() * cost_of_a_false_alarm, is_marked / is_marked.sum()
+        loss = -(of_right * log_expit(logits) + of_wrong * log_expit(-logits)).sum() / 2
+        return float(loss), features.T @ (of_wrong * expit(logits) - of_right * expit(-logits)) / 2
 
 
 def claims_of(scorer: Scorer, table: pa.Table) -> Claims:
@@ -51,32 +82,45 @@ def claims_of(scorer: Scorer, table: pa.Table) -> Claims:
     blend: Any = scorer.stages[0].reader
     spans = table["spans"].to_pylist() if "spans" in table.column_names else [[]] * len(table)
     is_marked = [
-        any(span["start"] < claim.stated.span.end and claim.stated.span.start < span["end"] for span in spans[row])
-        for claim, row in zip(prepared.claims, prepared.owners, strict=True)
+        any(
+            span["start"] < claim.stated.span.end and claim.stated.span.start < span["end"] for span in spans[claim.row]
+        )
+        for claim in prepared.claims
     ]
-    supported = table["label"].to_numpy() == "supported"
-    return Claims(blend.features(prepared.questions)[0], prepared.owners, np.array(is_marked), supported)
+    labels = table["label"].to_numpy()
+    findings, _ = blend.findings(prepared.questions)
+    supported = np.isin(labels, ["supported", "entailment"])
+    return Claims(findings, prepared.owners, np.array(is_marked), supported, labels == "contradiction")
 
 
-def fit(answers: Claims, contrasts: Claims, others: list[Claims]) -> tuple[np.ndarray, float]:
-    """Gives the weights and the growth of the odds.
+def fit(sets: Mapping[str, Claims]) -> Weights:
+    apart = [name for name in sets if name not in _SETS_OF_THE_CONSTANT]
+    slopes = len(_NAMES)
+    total_weight = sum(_WEIGHT_OF_SET.get(name, _WEIGHT_OF_OTHER_SETS) for name in (*sets, "ragtruth"))
 
-    The slopes order rows within a set, so each set has its own constant. One scale, constant and growth then serve all.
-    """
-    slopes, sets = answers.features.shape[1] - 1, [contrasts, *others]
+    def loss(values: np.ndarray) -> Loss:
+        total, gradient = _RIDGE * values[:slopes] @ values[:slopes], np.zeros(len(values))
+        gradient[:slopes] = 2 * _RIDGE * values[:slopes]
+        for name, claims in sets.items():
+            constant = slopes + (1 + apart.index(name) if name in apart else 0)
+            places = [*range(slopes), constant]
+            cost = _COST_OF_A_FALSE_ALARM.get(name, 1)
+            losses = [claims.loss_by_row(values[places], cost)]
+            if name == "ragtruth":
+                losses.append(claims.loss_by_claim(values[places], cost))
+            share = _WEIGHT_OF_SET.get(name, _WEIGHT_OF_OTHER_SETS) / total_weight
+            for value, by_weight in losses:
+                total += share * value
+                gradient[places] += share * by_weight
+        return total, gradient
 
-    def apart(x: np.ndarray) -> float:
-        of_answers, *of_sets = (np.append(x[:slopes], constant) for constant in x[slopes:])
-        losses = [own.loss(weights, growth=0.5) for own, weights in zip(sets, of_sets, strict=True)]
-        total = _WEIGHT_OF_ANSWERS * answers.loss_by_claim(of_answers) + sum(losses)
-        return total / (_WEIGHT_OF_ANSWERS + len(sets)) + _RIDGE * x[:slopes] @ x[:slopes]
+    bounds = [*map(_bounds, _NAMES), *[(None, None)] * (1 + len(apart))]
+    found = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x.round(2).tolist()
+    verdicts = len(Verdicts._fields)
+    return Weights(Verdicts(*found[:verdicts]), Wording(*found[verdicts:slopes]), constant=found[slopes])
 
-    found = minimize(apart, np.zeros(slopes + 1 + len(sets)), method="L-BFGS-B").x[:slopes]
 
-    def together(x: np.ndarray) -> float:
-        weights, growth = np.append(x[0] * found, x[1]), x[2]
-        losses = [own.loss(weights, growth) for own in sets]
-        return _WEIGHT_OF_ANSWERS * answers.loss(weights, growth, _COST_OF_A_FALSE_ALARM) + sum(losses)
-
-    scale, constant, growth = minimize(together, [1, 0, 0.5], bounds=[(0, 9), (-9, 9), (0, 9)]).x
-    return np.append(scale * found, constant), float(growth)
+def _bounds(name: str) -> tuple[int | None, int | None]:
+    if name in _MAY_DO_EITHER:
+        return None, None
+    return (0, None) if name in _NEVER_HARM else (None, 0)

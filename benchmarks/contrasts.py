@@ -24,6 +24,39 @@ _FACTS = [
     ("The novel was written by {}.", "a retired nurse", "a nurse", "a famous astronaut"),
     ("The river {} every spring.", "floods the meadows", "floods", "runs dry"),
 ]
+# A source, what it bears out, and a lie that is made of its own words.
+_IN_ITS_OWN_WORDS = [
+    ("The lift serves the lobby but not the cellar.", "The lift serves the lobby.", "The lift serves the cellar."),
+    ("Members may book courts. Guests may not.", "Members may book courts.", "Guests may book courts."),
+    ("Every gate except the north gate was locked.", "The south gate was locked.", "The north gate was locked."),
+    ("The fare includes meals, not drinks.", "The fare includes meals.", "The fare includes drinks."),
+    ("Old phones get no updates, while new phones do.", "New phones get updates.", "Old phones get updates."),
+    (
+        "The board rejected the merger and approved the loan.",
+        "The board approved the loan.",
+        "The board approved the merger.",
+    ),
+    ("Rents rose in the north and fell in the south.", "Rents rose in the north.", "Rents rose in the south."),
+    (
+        "The museum is open daily, apart from Mondays.",
+        "The museum is open on Fridays.",
+        "The museum is open on Mondays.",
+    ),
+    ("Use vinegar instead of bleach on the tiles.", "Use vinegar on the tiles.", "Use bleach on the tiles."),
+    ("The pilot survived, but the navigator did not.", "The pilot survived.", "The navigator survived."),
+    (
+        "Cats are allowed in the cabins. Dogs are not.",
+        "Cats are allowed in the cabins.",
+        "Dogs are allowed in the cabins.",
+    ),
+    ("The mill no longer grinds flour. It hosts concerts.", "The mill hosts concerts.", "The mill grinds flour."),
+    ("It is false that the dam leaks. It was repaired.", "The dam was repaired.", "The dam leaks."),
+    ("The soup is made without cream and with leeks.", "The soup is made with leeks.", "The soup is made with cream."),
+    ("Nobody from the union signed. The owners signed.", "The owners signed.", "The union signed."),
+    ("The path is unsafe in winter and safe in summer.", "The path is safe in summer.", "The path is safe in winter."),
+    ("The tenant sued the landlord.", "The landlord was sued.", "The landlord sued the tenant."),
+    ("The app works offline on tablets only.", "The app works offline on tablets.", "The app works only offline."),
+]
 _UNFOUNDED = ["Parrots guard the door.", "Breakfast is free.", "It was founded by monks.", "Coffee prevents colds."]
 _ROOMS = {"single": 60, "double": 85, "family": 120}
 _PLACES = ["Oak Camp", "River Lodge", "Cafe Luna", "North Marina"]
@@ -41,6 +74,11 @@ def contrasts() -> pa.Table:
             (source, f"{neighbour.format(own)} {fact.format(given)} {unfounded}", False),
             (source, unfounded, False),
         ]
+
+    for number, (source, truth, lie) in enumerate(_IN_ITS_OWN_WORDS):
+        neighbour, given, *_ = _FACTS[number % len(_FACTS)]
+        for whole in (source, f"{neighbour.format(given)} {source}"):
+            rows += [(whole, truth, True), (whole, lie, False)]
 
     for source in _prices(_ROOMS):
         for room, price in _ROOMS.items():

@@ -16,9 +16,11 @@ from model import metrics
 from model.scoring.evidence import terms
 from model.scoring.scorer import Scorer
 from model.scoring.tasks.support.wording import shared_pairs
+from recipe.corpus import half_by_premise, read_pairs
 
 HUB = "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33"
-SETS = ("wice", "begin", "summedits", "qags_cnndm", "climate_fever")
+IN_FOLDS = ("ragtruth", "summedits")
+SETS = ("wice", "begin", "qags_cnndm", "climate_fever")
 UNSEEN = ("faithbench", "factcheck_gpt")
 _HUB_ROWS, _CHUNK_WORDS, _FOLDS = 350, 350, 5
 
@@ -30,7 +32,7 @@ def support(bench: Bench) -> None:
 
 
 def support_hub(bench: Bench) -> None:
-    """Every real answer, and a sample of each other set."""
+    """RAGTruth, SummEdits and MultiNLI whole, and a sample of each other set."""
     _validate(bench, {"nli_model": HUB}, _HUB_ROWS)
 
 
@@ -81,37 +83,54 @@ def _every_chunk(peer: Any, rows: pa.Table) -> list[float]:
 
 
 def _validate(bench: Bench, flags: dict[str, str], most_rows: int) -> None:
-    scorer = model.load(task="support", **flags)
-    tables = {name: bench.sample(f"support_{name}_dev", most_rows) for name in (*SETS, *UNSEEN)}
-    tables |= {"ragtruth": bench.table("support_ragtruth_dev"), "contrasts": contrasts()}
+    scorer, tables = model.load(task="support", **flags), tables_of(bench, most_rows)
     report(tables, {name: claims_of(scorer, table) for name, table in tables.items()})
 
 
-def report(tables: dict[str, pa.Table], found: dict[str, Claims]) -> None:
-    """No figure is of rows that its weights were fitted on, and the real answers are held out by their source."""
-    answers, made_up, earlier = found["ragtruth"], found["contrasts"], [found[name] for name in SETS]
-    weights, growth = fit(answers, made_up, earlier)
-    print(f"fitted on all: weights {weights.round(2).tolist()}, growth {growth:.2f}")
+def tables_of(bench: Bench, most_rows: int) -> dict[str, pa.Table]:
+    tables = {name: bench.sample(f"support_{name}_dev", most_rows) for name in (*SETS, *UNSEEN)}
+    tables |= {name: bench.table(f"support_{name}_dev") for name in IN_FOLDS}
+    pairs = read_pairs(bench.data / "mnli_dev_matched.parquet")
+    for name, half in (("mnli", 0), ("mnli, reported half", 1)):
+        rows = [pair._asdict() for pair in half_by_premise(pairs, half) if "?" not in pair.hypothesis]
+        tables[name] = pa.Table.from_pylist(rows)
+    return tables | {"contrasts": contrasts()}
 
-    folds = np.unique(tables["ragtruth"]["source_id"], return_inverse=True)[1] % _FOLDS
-    held_out = np.zeros(len(folds))
+
+def report(tables: dict[str, pa.Table], found: dict[str, Claims]) -> None:
+    """No figure is of rows that its weights were fitted on. Two sets are held out by their sources."""
+    fitted_on = {name: found[name] for name in (*IN_FOLDS, *SETS, "mnli", "contrasts")}
+    weights = fit(fitted_on)
+    print(f"fitted on all: {weights}")
+
+    sources = {"ragtruth": tables["ragtruth"]["source_id"], "summedits": tables["summedits"]["premise"]}
+    folds = {name: np.unique(own, return_inverse=True)[1] % _FOLDS for name, own in sources.items()}
+    held_out = {name: np.zeros(len(own)) for name, own in folds.items()}
     for fold in range(_FOLDS):
-        held_out[folds == fold] = answers.of_rows(folds == fold).scores(
-            *fit(answers.of_rows(folds != fold), made_up, earlier)
-        )
+        without = fit(fitted_on | {name: found[name].of_rows(own != fold) for name, own in folds.items()})
+        for name, own in folds.items():
+            held_out[name][own == fold] = found[name].of_rows(own == fold).scores(without)
     kinds = tables["ragtruth"]["task"].to_numpy()
     for kind in ("all", *np.unique(kinds)):
         rows = (kinds == kind) | (kind == "all")
-        _line(f"ragtruth, {kind}", held_out[rows], tables["ragtruth"].filter(rows))
+        _line(f"ragtruth, {kind}", held_out["ragtruth"][rows], tables["ragtruth"].filter(rows))
+    scores, is_right = held_out["summedits"], found["summedits"].supported
+    _line("summedits", scores, tables["summedits"])
+    wrong_passed = np.mean(scores[~is_right] >= np.quantile(scores[is_right], 0.2))
+    print(f"  {wrong_passed:.1%} of the wrong pass where 80% of the right do")
 
-    left_out = [own.scores(*fit(answers, made_up, [each for each in earlier if each is not own])) for own in earlier]
-    areas = [_line(name, own, tables[name]) for name, own in zip(SETS, left_out, strict=True)]
-    print(f"mean of those five: {np.mean(areas):.3f}")
+    pairs = found["mnli, reported half"]
+    passes = pairs.scores(weights) >= 0.5
+    of_contradictions, of_entailments = passes[pairs.is_contradiction].mean(), passes[pairs.supported].mean()
+    print(f"mnli: {of_contradictions:.1%} of contradictions pass, and {of_entailments:.1%} of entailments")
+    for name in SETS:
+        others = {other: claims for other, claims in fitted_on.items() if other != name}
+        _line(name, found[name].scores(fit(others)), tables[name])
     for name in UNSEEN:
-        _line(name, found[name].scores(weights, growth), tables[name])
+        _line(name, found[name].scores(weights), tables[name])
 
 
-def _line(name: str, scores: np.ndarray, table: pa.Table) -> float:
+def _line(name: str, scores: np.ndarray, table: pa.Table) -> None:
     supported, passed = _labels(table), scores >= 0.5
     sources = [own if isinstance(own, str) else " ".join(own) for own in table["premise"].to_pylist()]
     words, pairs = (
@@ -127,7 +146,6 @@ def _line(name: str, scores: np.ndarray, table: pa.Table) -> float:
         f"balanced accuracy {balanced:.3f}; {passed[supported].mean():.1%} of the supported rows pass",
         flush=True,
     )
-    return area
 
 
 def _shared_words(source: str, answer: str) -> float:

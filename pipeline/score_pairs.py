@@ -15,6 +15,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 from model.data import nested
 from model.data.columns import has_no_values, kept_columns
 from model.data.formats.base import SLICE_ROWS
+from model.data.text import with_titles
 from model.errors import InputError
 from model.scoring.learning.fitted import Fitted
 from model.scoring.outcome import Outcome
@@ -139,20 +140,26 @@ class _Score(beam.DoFn):
         """Gives a column for each of the task's texts. A record that lacks one of them has none."""
         choice = self._spec.hints.columns
 
-        rivals_in = cache(choice.rivals)
+        rivals_in, title_in = cache(choice.rivals), cache(choice.title_column)
 
         @cache
         def columns_in(names: tuple[str, ...], empty: tuple[str, ...]) -> list[str]:
             return choice.text_columns(names, "the row", empty) if choice.is_met_by(names) else []
 
         by_role: list[list[Any]] = [[] for _ in choice.roles]
+        titles = []
         for record in records:
             empty = tuple(name for name in rivals_in(tuple(record)) if nested.is_nothing(record[name]))
             names = columns_in(tuple(record), empty)
+            titles.append(record.get(title_in(tuple(record), tuple(names)) or ""))
             for number, values in enumerate(by_role):
                 name = names[number] if names else None
                 values.append(nested.value_inside(record[name], choice.steps(number, name)) if name else None)
-        return [role.of_values(values) for role, values in zip(choice.roles, by_role, strict=True)]
+        columns = []
+        for role, values in zip(choice.roles, by_role, strict=True):
+            texts = role.of_values(values)
+            columns.append(with_titles(texts, role.of_values(titles)) if role.has_title else texts)
+        return columns
 
     def _kept(self, names: Sequence[str]) -> list[str]:
         added = [*self._added, self._reason] if self._with_rejected else self._added

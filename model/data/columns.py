@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from model.data import nested
-from model.data.text import Column, as_bytes, as_passages
+from model.data.text import Column, as_bytes, as_passages, with_titles
 from model.errors import InputError
 
 _NO_LABEL = {"", "-", "nan"}
@@ -24,11 +24,17 @@ class Role(NamedTuple):
     usual: tuple[str, ...]
     """The columns in which it is looked for, in order."""
     may_be_list: bool = False
+    may_be_chat: bool = False
+    """Whether it may be a list of messages or of content blocks, which then stands for its JSON."""
+    has_title: bool = False
+    """Whether a column `title` is read before it."""
 
     def accepts(self, kind: pa.DataType) -> bool:
+        item = kind.value_type if is_list(kind) else kind
         if self.may_be_list:
-            item = kind.value_type if is_list(kind) else kind
             return is_text(item) or pa.types.is_struct(item)
+        if self.may_be_chat and pa.types.is_struct(item):
+            return not {"role", "from", "type"}.isdisjoint(item.names)
         return is_text(kind)
 
     @property
@@ -45,6 +51,8 @@ class Role(NamedTuple):
         try:
             if self.may_be_list and not isinstance(texts, Column):
                 texts = list(map(nested.passages_of, texts))
+            if self.may_be_chat and not isinstance(texts, Column):
+                texts = list(map(nested.with_objects_as_json, texts))
             column = texts if isinstance(texts, Column) else pa.array(texts, from_pandas=True)
         except (pa.ArrowException, TypeError, UnicodeError) as error:
             raise InputError(f"{self.plural} must be texts ({error})") from None
@@ -56,14 +64,14 @@ class Role(NamedTuple):
 
     def plain(self, column: Column) -> pa.ChunkedArray:
         """Gives a column that it accepts in one type, whichever the file had."""
-        if not self.may_be_list:
-            return as_bytes(column)
         if pa.types.is_struct(column.type.value_type if is_list(column.type) else column.type):
             return self.of_values(nested.python_values(column))
-        return as_passages(column)
+        return as_passages(column) if self.may_be_list else as_bytes(column)
 
     def of_values(self, values: Iterable[Any]) -> pa.ChunkedArray:
         """Whatever is not text counts as missing, and costs only its own row."""
+        if self.may_be_chat:
+            values = map(nested.with_objects_as_json, values)
         if not self.may_be_list:
             return as_bytes(pa.array(map(_as_bytes, values), pa.large_binary()))
         rows = [list(map(_as_bytes, row)) if isinstance(row, list) else None for row in map(nested.passages_of, values)]
@@ -131,8 +139,15 @@ class ColumnChoice:
         texts = []
         for number, (role, name) in enumerate(zip(self.roles, names, strict=True)):
             found = nested.column_inside(table[name], self.steps(number, name)) if name else pa.nulls(len(table))
-            texts.append(role.of_values(found) if isinstance(found, list) else role.plain(found))
+            own = role.of_values(found) if isinstance(found, list) else role.plain(found)
+            title = self.title_column(table.column_names, names) if role.has_title else None
+            texts.append(with_titles(own, table[title]) if title and is_text(table[title].type) else own)
         return texts
+
+    def title_column(self, names: Sequence[str], of_texts: Collection[str | None]) -> str | None:
+        """Gives the column that is read before a text, if the task has a use for one and it is no text itself."""
+        titles = _spellings(names, "title") if any(role.has_title for role in self.roles) else []
+        return next((name for name in titles if name not in of_texts), None)
 
     def texts(
         self, table: pa.Table, names: Sequence[str | None], unread: Collection[int]
@@ -174,7 +189,7 @@ class ColumnChoice:
         label = self.label_column(schema)
         if label.name:
             _type_inside(schema, label.name, label.steps, source, "--label_column")
-        return Columns(texts, label, self.grade_column(schema))
+        return Columns(texts, label, self.grade_column(schema), self.title_column(schema.names, texts))
 
 
 class LabelColumn(NamedTuple):
@@ -223,10 +238,11 @@ class Columns(NamedTuple):
     texts: list[str]
     label: LabelColumn
     grade: LabelColumn
+    title: str | None
 
     @property
     def names(self) -> list[str | None]:
-        return [*self.texts, self.label.name, self.grade.name]
+        return [*self.texts, self.label.name, self.grade.name, self.title]
 
 
 def fold(name: str) -> str:

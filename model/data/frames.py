@@ -7,7 +7,7 @@ import pyarrow as pa
 from model.data import nested
 from model.data.columns import ColumnChoice, has_no_values
 from model.data.nested_types import without_dictionaries
-from model.data.text import Column
+from model.data.text import Column, with_titles
 from model.errors import InputError
 
 
@@ -47,17 +47,23 @@ def texts(frame: Any, choice: ColumnChoice) -> list[Any]:
     """Gives the values of each of the choice's texts."""
     names = column_names(frame)
     empty = [name for name in choice.rivals(names) if _has_no_values(column(frame, name))]
-    found = []
-    for number, name in enumerate(choice.text_columns(names, "the table", empty)):
+    found, of_texts = [], choice.text_columns(names, "the table", empty)
+    for number, name in enumerate(of_texts):
         values, steps = column(frame, name), choice.steps(number, name)
         if steps:
-            cells = nested.python_values(values) if isinstance(values, Column) else values
-            values = [nested.value_inside(cell, steps) for cell in cells]
+            values = [nested.value_inside(cell, steps) for cell in in_python(values)]
             if values and all(value is None for value in values):
                 flag = f"{choice.roles[number].name}_column"
                 raise InputError(f"no row has {'.'.join(steps)!r} in {name!r}. Choose with {flag}")
+        role, title = choice.roles[number], choice.title_column(names, of_texts)
+        if role.has_title and title:
+            values = with_titles(role.of_values(in_python(values)), role.of_values(in_python(column(frame, title))))
         found.append(values)
     return found
+
+
+def in_python(values: Any) -> Any:
+    return nested.python_values(values) if isinstance(values, Column) else values
 
 
 def extended(frame: Any, kept: list[str], added: pa.Table) -> Any:

@@ -38,6 +38,13 @@ class Value(NamedTuple):
     def members(self) -> "list[Value]":
         return self.content if isinstance(self.content, list) else []
 
+    def as_python(self) -> object:
+        if not isinstance(self.content, list):
+            return self.content
+        if any(member.name for member in self.members):
+            return {member.name: member.as_python() for member in self.members}
+        return [member.as_python() for member in self.members]
+
 
 class _NotDataError(Exception):
     pass
@@ -52,6 +59,12 @@ def parse(text: str, start: int = 0) -> Value | None:
         return _container(text, first, depth=0)
     except _NotDataError:
         return None
+
+
+def data_in(text: str) -> object:
+    """Gives the list or the object that the whole text spells, or None if it is no such thing."""
+    value = parse(text) if text.lstrip().startswith(("[", "{")) else None
+    return value.as_python() if value and not text[value.span.end :].strip() else None
 
 
 def unescaped(text: str) -> str:

@@ -24,6 +24,9 @@ _PASSAGE_FIELDS = (
     "document",
     "body",
 )
+_METADATA_FIELDS = ("metadata", "meta")
+BEFORE_FIELDS = "\n\uffff"
+"""Parts a passage's text from its other fields. Unicode keeps this character for a program's own use."""
 
 
 def field_named(names: Iterable[Any], wanted: str) -> Any:
@@ -99,17 +102,44 @@ def passages_of(value: Any) -> Any:
     return list(map(passage_text, value)) if is_sequence(value) else value
 
 
-def passage_text(item: Any, or_else: object = None) -> Any:
-    """An object without a field for its text is a record. It stands for its JSON, unless `or_else` is given."""
+def passage_text(item: Any) -> Any:
+    """An object's title and metadata follow its text, as JSON. One without a field for its text stands for its JSON."""
     if isinstance(item, tuple) and item:  # A document with its score.
         item = item[0]
+    if hasattr(item, "page_content"):
+        item = {name: getattr(item, name, None) for name in ("page_content", "metadata")}
     if not isinstance(item, Mapping):
-        return getattr(item, "page_content", item)
+        return item
+    if is_record(item):
+        return as_json(item)
+    text = passage_text(next((item[name] for name in _PASSAGE_FIELDS if item.get(name) is not None), None))
+    fields = {"title": item.get("title")}
+    for name in _METADATA_FIELDS:
+        metadata = _from_json(item[name]) if isinstance(item.get(name), str) else item.get(name)
+        fields |= (
+            {key: value for key, value in metadata.items() if value is not None}
+            if isinstance(metadata, Mapping)
+            else {}
+        )
+    fields = {key: value for key, value in fields.items() if not is_nothing(value)}
+    return text + BEFORE_FIELDS + as_json(fields) if fields and isinstance(text, str) else text
+
+
+def is_record(item: Mapping[str, Any]) -> bool:
+    """Whether the object has no field for its text."""
     values = [item[name] for name in _PASSAGE_FIELDS if name in item]
     inner = next((value for value in values if value is not None), None)
-    if values and isinstance(inner, str | bytes | Mapping | None):
-        return passage_text(inner, or_else)
-    return or_else or json.dumps(item, ensure_ascii=False, default=str)
+    return not values or not isinstance(inner, str | bytes | Mapping | None)
+
+
+def with_objects_as_json(value: Any) -> Any:
+    """Gives the JSON of an object or of a list of them, and anything else as it is."""
+    is_list_of_objects = is_sequence(value) and len(value) and isinstance(value[0], Mapping)
+    return as_json(value) if is_list_of_objects or isinstance(value, Mapping) else value
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=lambda each: list(each) if is_sequence(each) else str(each))
 
 
 def is_nothing(value: Any) -> bool:

@@ -136,6 +136,13 @@ def as_bytes(column: Column) -> pa.ChunkedArray:
     return pa.chunked_array([chunk.cast(pa.large_binary()) for chunk in chunks], pa.large_binary())
 
 
+def with_titles(texts: Column, titles: Column) -> pa.ChunkedArray:
+    """Puts each title and a space before its text, as BEIR does. A row without a title stays as it is."""
+    texts, titles = as_bytes(texts), as_bytes(titles)
+    has_both = pc.and_(pc.greater(pc.binary_length(titles), 0), pc.greater(pc.binary_length(texts), 0)).fill_null(False)
+    return pc.if_else(has_both, pc.binary_join_element_wise(titles, texts, pa.scalar(b" ", pa.large_binary())), texts)
+
+
 def as_passages(column: Column) -> pa.ChunkedArray:
     """A list of texts for each row. A single text is a list of one."""
     kind = pa.large_list(pa.large_binary())

@@ -49,7 +49,7 @@ class Passage:
 
     def __init__(self, text: str, spans: list[Span], readings: list[str] | None = None) -> None:
         """The readings are what a model gets of each span, if not its very words."""
-        self.spans = spans
+        self.text, self.spans = text, spans
         self.quotes = [text[start:end] for start, end in spans]
         self.texts = self.quotes if readings is None else readings
         self.terms = list(map(terms, self.texts))

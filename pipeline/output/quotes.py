@@ -1,6 +1,8 @@
 """The texts that the report shows. They are read from the parts, so it can quote only what the output holds."""
 
-from model.scoring.tasks.base import Quotes
+from model.data.columns import is_text, spellings_of
+from model.data.text import as_bytes
+from model.scoring.tasks.base import Quotes, beginning
 from pipeline.audit.summary import Example
 from pipeline.input.schemas import carried_texts
 from pipeline.output.claim import Run
@@ -18,12 +20,25 @@ def quotes_of(run: Run, examples: list[Example]) -> dict[Example, Quotes]:
     carried = sorted({name for names in text_columns.values() for name in names if name})
     detail_names = [detail.name for detail in task.details]
     details = job.added(*detail_names)
+    question = _question_column(run)
     if not carried and not details:
         return {example: {} for example in examples}
 
     quotes = {}
-    for example, row in zip(examples, rows_of_examples(run.folder, examples, carried + details), strict=True):
+    for example, row in zip(
+        examples,
+        rows_of_examples(run.folder, examples, list(dict.fromkeys([*carried, *details, *question]))),
+        strict=True,
+    ):
         texts = [column[0] for column in job.choice.texts_in(row, text_columns[example.part])]
         values = {name: row[column][0].as_py() for name, column in zip(detail_names, details, strict=True)}
-        quotes[example] = task.quotes(texts, values)
+        quotes[example] = {"question": [beginning(as_bytes(row[question[0]])[0])]} if question else {}
+        quotes[example] |= task.quotes(texts, values)
     return quotes
+
+
+def _question_column(run: Run) -> list[str]:
+    """Gives the one that the output holds, or none."""
+    schema = run.plan.schema
+    names = [name for wanted in run.job.scorer.task.questions_in for name in spellings_of(schema.names, wanted)]
+    return [name for name in names if is_text(schema.field(name).type)][:1]

@@ -107,7 +107,9 @@ def unchanged_slices(job: Job, history: History, item: Input, slices: list[Slice
                 break
             before = stored_rows(job, history, each)
             now = input_rows(job, item, range(each.start, each.stop), before.schema, before.hashed_columns, reader)
-            has_same_texts = before.digest.texts == now.texts_digest if before.digest.texts else before.has_texts
+            # An earlier release's digest is of the texts without their titles, so the part is asked first.
+            is_of_earlier_release = history.digest(each.part).first_texts is None
+            has_same_texts = (before.has_texts and is_of_earlier_release) or before.digest.texts == now.texts_digest
             if not (has_same_texts and before.agrees_with(now)):
                 break
             unchanged.append(each)

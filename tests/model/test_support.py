@@ -29,7 +29,7 @@ def support():
 
 def readings(support, answer):
     (found,) = claims([answer], [{"librar", "book"}], support._task._talk)
-    return [claim.reading for claim in found]
+    return [claim.reading for claim in found if not claim.is_aside]
 
 
 def is_supported(support, source, answer):
@@ -56,7 +56,12 @@ def test_evidence_is_found_anywhere_and_given_as_offsets(support):
         ("Hello! Key points:\n1. Cats purr\n2) Dogs bark\nHope this helps!", ["Cats purr", "Dogs bark"]),
         ("```\nx = 1\n```\nNo cats fly.\n```\nOwls swim.\n```", ["No cats fly.", "Owls swim."]),
         ("It is 2*3.\nThanks to it we grew.\nSources:\n1. A Guide", ["It is 2*3.", "Thanks to it we grew."]),
-        ("Sources:\n- a.pdf\n- Tea cures colds.\nhttps://example.com/a", ["Tea cures colds."]),
+        ("Sources:\n- a.pdf\n- Tea cures colds.\n\nReferences:\nhttps://example.com/a", ["Tea cures colds."]),
+        (
+            "We do sell:\n1.\nMaps\n2.\nPens_x000D_\n\n42.\nThat many.",
+            ["We do sell Maps", "We do sell Pens", "We do sell 42.", "That many."],
+        ),
+        ("If a<b and c>d, owls hunt.<!-- unread -->Mice hide.", ["If a<b and c>d, owls hunt.", "Mice hide."]),
         ("猫会叫。狗会跑。", ["猫会叫。", "狗会跑。"]),
         ("**Opening hours**\nIt opens at nine.\n\n**It is free.**", ["It opens at nine.", "It is free."]),
         ("It opens at nine.\nSource: shop.pdf", ["It opens at nine."]),
@@ -80,18 +85,97 @@ def test_claims_are_what_an_answer_states(support, answer, expected):
 @pytest.mark.parametrize(
     "answer",
     [
-        "Hey, thanks for your message!",
-        "Apologies for the wait. Let me pull up the details.",
-        "Wishing you a pleasant journey!",
+        "Hey, thanks for your message! I'm not sure.",
+        "The sources don't say who opens the library.",
         "Regrettably, I have no way of knowing that.",
         "The excerpts are silent on the matter of pets.",
         "The retrieved documents don't seem to address this. Is there anything else?",
         "I couldn't find any information regarding the 2019 prices.",
     ],
 )
-def test_talk_is_no_claim_even_without_sources(support, answer):
+def test_a_refusal_is_no_claim_even_without_sources(support, answer):
     for row in support.score([SOURCE, []], [answer] * 2).to_pylist():
         assert (row["predicted_label"], row["claims"], row["weakest_claim"]) == ("supported", [], "")
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "Apologies for the wait. Let me pull up the details.",
+        "Wishing you a pleasant journey!",
+        "## Opening hours",
+        "**Library**",
+        "Does the library open on Sundays?",
+        "Sources:\n- [A Guide](https://example.com/guide)",
+    ],
+)
+def test_an_aside_needs_no_support_unless_it_is_the_whole_answer(support, aside):
+    (row,) = support.score([SOURCE], [f"{HOURS}\n\n{aside}"]).to_pylist()
+    assert (row["predicted_label"], len(row["claims"])) == ("supported", 1)
+    assert support.score([SOURCE], [aside])["claims"][0].as_py()
+
+
+@pytest.mark.parametrize(
+    ("source", "truth", "lie"),
+    [
+        ("Swallow 250 mg each night.", "Swallow 0.25 g each night.", "Swallow 0.5 g each night."),
+        ("The lease runs for 18 months.", "The lease runs for 1.5 years.", "The lease runs for 2 years."),
+        ("The hall cost $2,460,000.", "The hall cost about $2.5 million.", "The hall cost $2 million."),
+        ("The gate shuts at 8:15.", "The gate shuts at 8:15 am.", "The gate shuts at 20:15."),
+        ("The text contains errors.", "The text does not say who wrote it.", "The text does not contain errors."),
+        ("The pact was made in Oslo in 1993.", "In Oslo, 1993.", "In Bern, 1975."),
+        (
+            "Renew at www.city.example/renew.",
+            "Renew at https://city.example/renew",
+            "Renew at https://city.example/pay",
+        ),
+        ("It is not fit for babies.", "**Not fit for babies**", "## Fit for babies"),
+        ("The pool is closed on Sundays.", "## The pool", "## Pool open on Sundays"),
+        ("Staff can edit pages. Visitors cannot.", "Staff can edit pages.", "Visitors can edit pages."),
+        ("All rooms except the attic are heated.", "The rooms are heated, except the attic.", "The attic is heated."),
+    ],
+)
+def test_a_plain_lie_fails_alone_and_after_a_truth(support, source, truth, lie):
+    answers = [f"{HOURS}\n\n{truth}", f"{HOURS}\n\n{lie}", lie]
+    labels = support.score([[HOURS, source]] * 3, answers)["predicted_label"].to_pylist()
+    assert labels == ["supported", "unsupported", "unsupported"]
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        [
+            {"role": "user", "content": "Tigers!"},
+            {"role": "assistant", "content": HOURS},
+            {"role": "user", "content": "Hm"},
+        ],
+        [{"role": "assistant", "content": "Tigers roam."}, {"role": "assistant", "content": HOURS}],
+        [
+            {"type": "thinking", "thinking": "Tigers."},
+            {"type": "text", "text": HOURS[:9]},
+            {"type": "text", "text": HOURS[9:]},
+        ],
+        [{"role": "model", "parts": [{"text": "Tigers.", "thought": True}, {"text": HOURS}]}],
+        {
+            "role": "assistant",
+            "content": [{"type": "text", "text": "Tigers."}, {"type": "tool_use"}, {"type": "text", "text": HOURS}],
+        },
+    ],
+)
+def test_only_the_assistants_last_text_is_the_answer(support, chat):
+    expected = support.score([SOURCE], [HOURS])
+    for answers in ([chat], pa.array([chat]), [json.dumps(chat)], [repr(chat)]):
+        assert support.score([SOURCE], answers) == expected
+
+
+@pytest.mark.parametrize("write", [list, json.dumps])
+def test_a_passages_title_and_metadata_are_part_of_the_source(support, write):
+    source = write([{"title": "Elm Bridge", "text": "It was built in 1874.", "metadata": {"toll": "$4"}}])
+    answers = ["Elm Bridge was built in 1874.", "The toll is $4.", "The toll is $9."]
+    rows = support.score([source] * 3, answers).to_pylist()
+    assert [row["predicted_label"] for row in rows] == ["supported", "supported", "unsupported"]
+    assert rows[0]["claims"][0]["evidence"] == [{"passage": 0, "start": 0, "end": 21}]
+    assert "Elm Bridge" in rows[0]["weakest_evidence"]
 
 
 @pytest.mark.parametrize(
@@ -268,10 +352,11 @@ def test_the_threshold_decides_the_label_and_a_refusal_stays_supported():
 
 
 @needs_shared
-def test_the_small_cases(support):
-    rows = map(json.loads, (SHARED / "cases" / "answers.jsonl").read_text().splitlines())
+@pytest.mark.parametrize(("name", "least"), [("answers", 64), ("more_answers", 33)])
+def test_the_small_cases(support, name, least):
+    rows = map(json.loads, (SHARED / "cases" / f"{name}.jsonl").read_text().splitlines())
     table = support.annotate(pa.Table.from_pylist(list(rows)))
-    assert (table["label"].to_numpy() == table["predicted_label"].to_numpy()).sum() >= 64
+    assert (table["label"].to_numpy() == table["predicted_label"].to_numpy()).sum() >= least
 
 
 @settings(max_examples=10)

@@ -100,7 +100,8 @@ def test_each_file_has_its_own_counts_also_after_it_has_left(tmp_path):
         assert counts == {"mon.jsonl": {"supported": 2, "unsupported": 1}, "tue.jsonl": {"unsupported": 2}}
         (source / "mon.jsonl").unlink(missing_ok=True)
     report = (output / "_report.html").read_text()
-    assert report.index("state nothing") < report.index("logs/tue.jsonl") < report.index("Least supported")
+    assert report.index("state nothing") < report.index("Least supported") < report.index("Classes by input file")
+    assert ">logs/tue.jsonl<" in report
 
 
 def test_without_scores_the_labels_are_still_audited(tmp_path, refused):
@@ -129,3 +130,32 @@ def test_a_nested_column_given_as_a_text_is_refused_with_a_path_that_works(tmp_p
     source.write_text(2 * (json.dumps({"text": value}) + "\n"))
     path = refused(job(source, tmp_path / "out", "--task=embed")).partition("such as ")[2].split()[0]
     assert len(scored(source, tmp_path / "out", "--task=embed", f"--text_column={path}")) == 2
+
+
+def test_a_log_of_chats_is_read_and_the_report_leads_with_its_worst_rows(tmp_path, no_runner):
+    def chat(answer):
+        return [{"role": "user", "content": "Tigers?"}, {"role": "assistant", "content": answer}]
+
+    answers = [chat("The shop sells maps."), chat("The shop sells tigers."), "The shop sells maps."]
+    rows = [{"question": "What is <sold>?", "context": "The shop sells maps.", "answer": answer} for answer in answers]
+    for count in (2, 3):
+        (source := tmp_path / "log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[:count]))
+        table = scored(source, tmp_path / str(count), "--task=support")
+        assert table["predicted_label"].to_pylist() == ["supported", "unsupported", "supported"][:count]
+    report = (tmp_path / "3" / "_report.html").read_text()
+    assert report.index("What is &lt;sold&gt;?") < report.index("<mark>The shop sells tigers.") < report.index("<svg")
+
+
+def test_a_passage_is_ranked_with_its_title(tmp_path, no_runner):
+    titles, text = ["Elm Bridge", None, ""], "It was built in 1874."
+    table = pa.table({"query": ["when was Elm Bridge built"] * 3, "title": titles, "text": [text] * 3})
+    scorer = model.load(task="rank")
+    expected = scorer.score(table["query"], [f"Elm Bridge {text}", text, text])["score"].to_pylist()
+    in_job = scored(save(table, tmp_path / "in"), tmp_path / "out", "--task=rank", "--keep_columns=query")
+    for scores in (in_job["score"].to_pylist(), scorer.annotate(table.to_pandas())["score"].tolist()):
+        assert scores == pytest.approx(expected, abs=1e-4)
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        rows = pipeline | beam.Create(table.to_pylist()) | ScorePairs(task="rank")
+        assert_that(
+            rows | beam.Map(lambda row: round(row["score"], 2)), equal_to([round(each, 2) for each in expected])
+        )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,9 +14,8 @@ from model.data import frames
 from model.data.columns import ColumnChoice, LabelColumn, Role, fold, missing_column
 from model.data.discovery import Found, find_files
 from model.data.formats.base import Hints
-from model.data.nested import python_values
 from model.data.sources import Source, SourceReader, surveyed
-from model.data.text import Column, read_texts
+from model.data.text import read_texts
 from model.errors import InputError
 from model.scoring.class_list import MOST_CLASSES
 from model.scoring.not_sent import NotSent
@@ -95,7 +94,7 @@ def _pieces(settings: Settings, role: Role) -> Iterator[_Piece]:
         label = _label_column(pa.schema([(name, pa.null()) for name in names]), settings)
         table = frames.as_arrow(frame, label.name or "")
         labels = _label_column(table.schema, settings).spelled(table)
-        yield _Piece("the table", 0, role.of_values(_in_python(*frames.texts(frame, choice))), labels)
+        yield _Piece("the table", 0, role.of_values(frames.in_python(*frames.texts(frame, choice))), labels)
     for source, choice in sources:
         first_row, names, label = 0, source.columns(choice).texts, _label_column(source.schema, settings)
         with closing(SourceReader()) as reader:
@@ -127,10 +126,6 @@ def _label_column(schema: pa.Schema, settings: Settings) -> LabelColumn:
         if label.name:
             return label
     raise missing_column(schema.names, settings.label_column or "label", "it", "--label_column")
-
-
-def _in_python(texts: Any) -> Any:
-    return python_values(texts) if isinstance(texts, Column) else texts
 
 
 def _usable_rows(piece: _Piece, reads_whole: bool) -> list[Example]:

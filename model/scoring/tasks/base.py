@@ -68,6 +68,8 @@ class Task(ABC):
     """The fewest tokens of each text that a bundle must read for this task."""
     if_truncated: ClassVar[str] = "give them shorter sentences, with spaces between the words"
     """What to advise when many rows cannot be read whole."""
+    questions_in: ClassVar[tuple[str, ...]] = ()
+    """The columns that may hold the question which a row answers. The report shows it."""
     details: tuple[Detail, ...] = ()
     course: Course | None = None
     """What it can learn, if anything."""
@@ -111,7 +113,7 @@ class Task(ABC):
 
     def quotes(self, texts: Sequence[pa.Scalar], details: dict[str, Any]) -> Quotes:
         """Gives what a report shows of one row. A text that the output does not hold is null."""
-        return {role.name: [_beginning(text)] for role, text in zip(self.roles, texts, strict=True)}
+        return {role.name: [beginning(text)] for role, text in zip(self.roles, texts, strict=True)}
 
 
 def later_stages(settings: Settings) -> list[ModelRole]:
@@ -135,7 +137,7 @@ def is_text_classifier(model: PinnedModel) -> bool:
     return isinstance(model.source, HubReference) and model.source.kind is Kind.TEXT_CLASSIFIER
 
 
-def _beginning(text: pa.Scalar) -> str:
+def beginning(text: pa.Scalar) -> str:
     content = text.as_buffer() if text.is_valid else b""
     beginning = bytes(memoryview(content)[:_QUOTED_BYTES]).decode(errors="ignore")
     return beginning + "…" if len(content) > _QUOTED_BYTES else beginning

@@ -22,10 +22,10 @@ _QUERY, _PASSAGE = 0, 1
 
 
 class Rank(Task):
-    roles = Role("query", ("query", "question")), Role("passage", ("passage", "document", "text"))
+    roles = Role("query", ("query", "question")), Role("passage", ("passage", "document", "text"), has_title=True)
     own_settings = ("query_column", "passage_column", "rank_model")
     method = 3
-    oldest_alike_method = 1
+    oldest_alike_method = 3
 
     def __init__(self, settings: Settings, pinned: PinnedModels) -> None:
         super().__init__(settings, pinned)

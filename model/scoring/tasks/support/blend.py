@@ -15,36 +15,89 @@ from model.data.text import Texts
 from model.scoring.readability import why_no_verdict
 from model.scoring.tasks.support.wording import Wording
 
-# A weight for each of the `Verdicts`, then for each of the `Wording`, and last a constant.
-# `make bench ARGS="support support_hub"` fits and validates them, and the growth.
-BUNDLE_WEIGHTS = (
-    *(0.21, 0.03, -0.06, -0.13),
-    *(0.36, -0.2, 0.25, 0.01, -0.64, 0.03, -0.17, -0.32, -0.01, 0.4, -0.26, -0.57, -0.29, -1.3, -1.32),
-    0.18,
+
+class Verdicts(NamedTuple):
+    """Each is in log-odds. The second opinion is that of the bundle's ESIM, which is cheap enough for every claim."""
+
+    entailed: Any
+    entailed_by_long_evidence: Any
+    """The same, times the evidence's length, with which a model's verdict grows less reliable."""
+    second_opinion: Any
+    entailed_by_best_sentence: Any
+    contradicted: Any
+    contradicted_by_best_sentence: Any
+
+
+class Weights(NamedTuple):
+    verdicts: Verdicts
+    wording: Wording
+    constant: float
+
+    def as_array(self) -> np.ndarray:
+        return np.array([*self.verdicts, *self.wording, self.constant])
+
+
+# `make bench ARGS="support support_hub"` fits and validates these.
+BUNDLE_WEIGHTS = Weights(
+    verdicts=Verdicts(
+        entailed=0.23,
+        entailed_by_long_evidence=-0.21,
+        second_opinion=0.23,
+        entailed_by_best_sentence=0.1,
+        contradicted=-0.06,
+        contradicted_by_best_sentence=-0.15,
+    ),
+    wording=Wording(
+        copying=0.22,
+        denial=-0.38,
+        length=-0.11,
+        share_unfounded=-0.87,
+        count_unfounded=0.0,
+        splicing=-0.34,
+        reordering=-0.41,
+        from_data=0.26,
+        unfounded_name=-0.63,
+        unfounded_figure=-1.26,
+        against_a_switch=-2.12,
+        evidence_length=0.12,
+    ),
+    constant=0.82,
 )
-HUB_WEIGHTS = (
-    *(0.15, 0.03, -0.42, -0.12),
-    *(0.34, -0.2, 0.07, 0.26, -0.4, -0.16, -0.1, -0.39, -0.15, 0.5, -0.29, -0.7, -0.15, -1.22, -1.42),
-    0.04,
+HUB_WEIGHTS = Weights(
+    verdicts=Verdicts(
+        entailed=0.23,
+        entailed_by_long_evidence=-0.21,
+        second_opinion=0.23,
+        entailed_by_best_sentence=0.1,
+        contradicted=-0.06,
+        contradicted_by_best_sentence=-0.15,
+    ),
+    wording=Wording(
+        copying=0.22,
+        denial=-0.38,
+        length=-0.11,
+        share_unfounded=-0.87,
+        count_unfounded=0.0,
+        splicing=-0.34,
+        reordering=-0.41,
+        from_data=0.26,
+        unfounded_name=-0.63,
+        unfounded_figure=-1.26,
+        against_a_switch=-2.12,
+        evidence_length=0.12,
+    ),
+    constant=0.82,
 )
 GROWTH = 1.15
-# Whatever a model makes of the rest, a claim with one of these faults of wording has at most these log-odds.
-_MOST_LOG_ODDS = {"changed_figure": -2, "empty_switch": -1}
 
-# Stands in where no model can say.
-_USUAL_CONTRADICTION = 0.1
+# A claim has at most this chance if its wording has a fault, or if a model is sure against it.
+_MOST_IF_REFUTED = 0.15
+_SURE_OF_CONTRADICTION, _SURE_OF_NO_ENTAILMENT = 0.8, 0.002
+_LEAST_CONTRADICTION_OF_AN_ASIDE = 0.6
+_CONTRADICTED_OF_THE_REST = 0.65
 _WITHOUT_SOURCES = 0.001
 # A row that states nothing invents nothing. But nothing bears it out either, so it ranks below a sound answer.
 NO_CLAIM = 0.6
-
-
-class Verdicts(NamedTuple):
-    """Each has a value for each claim."""
-
-    entailed_by_all: np.ndarray
-    entailed_by_best: np.ndarray
-    contradicted_by_all: np.ndarray
-    contradicted_by_best: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -52,66 +105,72 @@ class Questions(Texts):
     """A question has three texts: all the evidence, the claim, and the evidence's best sentence."""
 
     wording: np.ndarray
+    has_fault: np.ndarray
+    is_aside: np.ndarray
     has_sources: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Questions":
-        return Questions(self.sentences, self.sides[:, rows], self.wording[rows], self.has_sources[rows])
+        by_question = (self.wording, self.has_fault, self.is_aside, self.has_sources)
+        return Questions(self.sentences, self.sides[:, rows], *(values[rows] for values in by_question))
+
+
+class Findings(NamedTuple):
+    """All that is known of each claim, but for the weights."""
+
+    features: np.ndarray
+    is_refuted: np.ndarray
+    is_aside: np.ndarray
+
+    def chance_alone(self, weights: np.ndarray) -> np.ndarray:
+        """Gives the probability that each claim is supported, were it its answer's only one."""
+        chances = np.where(self.is_aside, 1, metrics.sigmoid((self.features * weights).sum(axis=1)))
+        return np.where(self.is_refuted, chances.clip(max=_MOST_IF_REFUTED), chances)
 
 
 @dataclass(frozen=True)
 class Blend:
     model: Model
     bundle: LoadedBundle | None
-    """Its ESIM is cheap enough to give a second opinion on every claim."""
-
-    @property
-    def weights(self) -> tuple[float, ...]:
-        return BUNDLE_WEIGHTS if self.model.bundle else HUB_WEIGHTS
 
     def read(self, questions: Any) -> Outputs:
-        features, answers = self.features(questions)
-        supported = chance_alone(features, np.array(self.weights))
+        findings, answers = self.findings(questions)
+        supported = findings.chance_alone((BUNDLE_WEIGHTS if self.model.bundle else HUB_WEIGHTS).as_array())
         supported[~questions.has_sources] = _WITHOUT_SOURCES
         return answers._replace(values=np.stack([supported, 1 - supported], axis=1))
 
-    def features(self, questions: Questions) -> tuple[np.ndarray, Outputs]:
+    def findings(self, questions: Questions) -> tuple[Findings, Outputs]:
         """Also gives the model's own answers, from all the evidence."""
-        with_all = Texts(questions.sentences, questions.sides[[0, 1]])
-        with_best = Texts(questions.sentences, questions.sides[[2, 1]])
+        with_all, with_best = (Texts(questions.sentences, questions.sides[[side, 1]]) for side in (0, 2))
         answers = self.model.read(with_all)
-        entailed_by_all = _chance(self.model, answers, "entailment")
-        contradicted_by_all = _chance(self.model, answers, "contradiction")
-        entailed_by_best = entailed_by_all.copy()
-        contradicted_by_best = np.full(len(questions), _USUAL_CONTRADICTION)
-
+        entailed, contradicted = _chances(self.model, answers)
+        # Where there is no second opinion, the first stands in.
+        by_all, by_best = np.stack([entailed, contradicted]), np.stack([entailed, contradicted])
         if self.bundle and "entailment" in self.bundle.config.classes:
             esim = Model.in_bundle(self.bundle, Gives.CLASSES)
             readable = why_no_verdict(esim, questions) == ""
-            by_best = esim.read(with_best.take(readable))
-            entailed_by_best[readable] = _chance(esim, by_best, "entailment")
-            contradicted_by_best[readable] = _chance(esim, by_best, "contradiction")
+            by_best[:, readable] = _chances(esim, esim.read(with_best.take(readable)))
             if not self.model.bundle:
-                contradicted_by_all[readable] = _chance(esim, esim.read(with_all.take(readable)), "contradiction")
+                by_all[:, readable] = _chances(esim, esim.read(with_all.take(readable)))
+        if "contradiction" not in map(fold, self.model.head.classes):
+            contradicted = np.minimum(by_all[1], 1 - entailed)
 
+        length = questions.wording[:, Wording._fields.index("evidence_length")]
         verdicts = Verdicts(
-            _log_odds(entailed_by_all),
-            _log_odds(entailed_by_best),
-            contradicted_by_all,
-            _log_odds(contradicted_by_best),
+            entailed=_log_odds(entailed),
+            entailed_by_long_evidence=_log_odds(entailed) * length,
+            second_opinion=_log_odds(by_all[0]),
+            entailed_by_best_sentence=_log_odds(by_best[0]),
+            contradicted=_log_odds(by_all[1]),
+            contradicted_by_best_sentence=_log_odds(by_best[1]),
         )
-        return np.column_stack([*verdicts, questions.wording, np.ones(len(questions))]), answers
+        is_sure = (contradicted > _SURE_OF_CONTRADICTION) | (entailed < _SURE_OF_NO_ENTAILMENT)
+        contradicts_an_aside = np.minimum(contradicted, by_best[1]) > _LEAST_CONTRADICTION_OF_AN_ASIDE
+        is_refuted = questions.has_fault | np.where(questions.is_aside, contradicts_an_aside, is_sure)
+        features = np.column_stack([*verdicts, questions.wording, np.ones(len(questions))])
+        return Findings(features, is_refuted, questions.is_aside), answers
 
 
-def chance_alone(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Gives the probability that each claim is supported, were it its answer's only one."""
-    log_odds = (features * weights).sum(axis=1)
-    for fault, most in _MOST_LOG_ODDS.items():
-        has_fault = features[:, len(Verdicts._fields) + Wording._fields.index(fault)] > 0
-        log_odds[has_fault] = log_odds[has_fault].clip(max=most)
-    return metrics.sigmoid(log_odds)
-
-
-def in_company(alone: np.ndarray, owners: np.ndarray, growth: float = GROWTH) -> np.ndarray:
+def in_company(alone: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Gives each claim's probability, given the others of its answer.
 
     Slight doubts about twenty claims would add up to a rejection. So each doubt is raised to a power that grows with
@@ -123,21 +182,23 @@ def in_company(alone: np.ndarray, owners: np.ndarray, growth: float = GROWTH) ->
     sums = np.cumsum(doubts**2) - doubts**2
     # A claim that is less doubtful counts by the square of the two doubts' ratio, and any other in full.
     peers = (sums - sums[firsts]) / doubts**2 + ends - np.arange(len(rows))
-    shrunk = doubts ** (1 + growth * np.log(peers.clip(1)))
+    shrunk = doubts ** (1 + GROWTH * np.log(peers.clip(1)))
     return 1 - shrunk[np.argsort(order)]
 
 
-def all_supported(chances: np.ndarray, owners: np.ndarray, rows: int, without_claims: float = NO_CLAIM) -> np.ndarray:
-    """A row is supported if all its claims are."""
+def row_scores(alone: np.ndarray, owners: np.ndarray, rows: int, without_claims: float = NO_CLAIM) -> np.ndarray:
+    """A row is supported if all its claims are. An aside that passes is no claim."""
     supported = np.ones(rows)
-    np.multiply.at(supported, owners, chances)
-    return np.where(np.bincount(owners, minlength=rows) > 0, supported, without_claims)
+    np.multiply.at(supported, owners, in_company(alone, owners))
+    return np.where(np.bincount(owners, alone < 1, minlength=rows) > 0, supported, without_claims)
 
 
-def _chance(model: Model, answers: Outputs, name: str) -> np.ndarray:
-    """Gives the probability of a class, or 0 if the model has no such class."""
-    is_wanted = [fold(own) == name for own in model.head.classes]
-    return answers.values[:, is_wanted].sum(axis=1, dtype=np.float64)
+def _chances(model: Model, answers: Outputs) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the probabilities of entailment and of contradiction, which without such a class is most of the rest."""
+    by_class = dict(zip(map(fold, model.head.classes), answers.values.T.astype(np.float64), strict=True))
+    return by_class["entailment"], by_class.get(
+        "contradiction", _CONTRADICTED_OF_THE_REST * (1 - by_class["entailment"])
+    )
 
 
 def _log_odds(chance: np.ndarray) -> np.ndarray:

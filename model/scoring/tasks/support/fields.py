@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator
 
 from model.data.literals import Value, unescaped
 from model.data.splitting import Span
-from model.scoring.tasks.support.statement import Cell, Statement, Switch
+from model.scoring.tasks.support.statement import Cell, Statement, Switch, in_words
 
 _MOST_WORDS_OF_A_CELL = 5
 _MOST_CELLS = 10
 _TITLES = ("name", "title", "id")
 _ESCAPED_SPACE = re.compile(r"(\\\\)|\\[nrt]")
-_WORD_OF_A_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+")
 _SWITCHES = {"yes": True, "true": True, "no": False, "none": False, "false": False, "": None}
 
 ReadProse = Callable[[str], list[Statement]]
@@ -39,11 +38,6 @@ def statements_of_data(text: str, value: Value, read_prose: ReadProse, owner: st
         yield Statement.of_cells(span, [Cell(f"{owner} {name}".strip(), value.content)])
     else:
         yield from _sentences(text, value, name, read_prose)
-
-
-def in_words(name: str) -> str:
-    """Turns `checkIn_time` into `check in time`."""
-    return " ".join(_WORD_OF_A_NAME.findall(name)).lower()
 
 
 def _is_cell(value: Value) -> bool:

@@ -35,20 +35,23 @@ _FIGURE = re.compile(
     (?:
         (?P<hour>\d\d?)(?::(?P<minute>\d\d?)(?::\d\d)?(?!\d)|(?=\ ?[ap]\.?m\b))(?:\ ?(?P<half>[ap])\.?m\b)?
         |(?:(?P<digits>\d{{1,3}}(?:[,\u202f\xa0]\d{{3}}){{1,6}}(?!\d)(?:\.\d{{1,9}})?|\.\d{{1,9}}|\d{{1,18}}(?:[.,]\d{{1,9}})?(?!\d))
-            |(?P<words>(?:{_WORD})(?:[ -](?:{_WORD}|hundred(?:\ and)?)\b){{0,3}}\b))
+            |(?P<words>half\ an?\b|(?:{_WORD})(?:[ -](?:{_WORD}|hundred(?:\ and)?)\b){{0,3}}\b))
         (?:\ ?(?P<scale>{_any_of(SCALES)}|(?(currency)[mb]|(?!)))\b)?
         (?:[ -]?(?P<unit>{_any_of(UNITS)})(?![^\W_]))?
         (?=(?:(?:\ per\ |\ an?\ |\ each\ |/)(?P<per>hour|day|night|week|month|year)\b)?)
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_NUMBER_WORD = re.compile(rf"\b(?:{_WORD})\b")
+_NUMBER_WORD = re.compile(rf"\b(?:half|{_WORD})\b")
 _ISO_DATE = re.compile(r"\b((?:19|20)\d\d)-(0[1-9]|1[0-2])-([0-3]\d)\b")
 _DAY_FIRST = re.compile(rf"\b(\d\d?)(?:st|nd|rd|th)? (?:of )?({_any_of(MONTHS.split())}),? (\d{{4}})\b")
 _DIGIT = re.compile(r"\d")
 _DOWNWARDS = re.compile(r"\b(?:f[ae]ll|drop|declin|decreas|down|los[st]|shr[aiu]nk|deficit|below|reduc|lower)", re.I)
 _SHORT_SCALES = {"m": 1e6, "b": 1e9}
 _HALVES = {"a": Unit("am", "clock", 1), "p": Unit("pm", "clock", 1)}
+_MOST_ROUNDING = 0.05
+# From here on, zeros at the end are taken for rounding even without a word such as "about".
+_LEAST_ROUND_NUMBER = 10_000
 _REMEMBERED = 1 << 14
 
 
@@ -65,21 +68,24 @@ class Figure(NamedTuple):
     is_strict: bool = False
     """Whether its bound leaves the value itself out."""
     per: str | None = None
+    usual_unit: Unit | None = None
+    """A source's time that names no half of the day is read as on a 24-hour clock."""
 
     def says(self, other: "Figure") -> bool:
         """Whether this figure, of a source, bears the other out."""
         if self.bound * other.bound < 0 or (self.per and other.per and self.per != other.per):
             return False
-        value = self.value
-        if self.unit and other.unit and self.unit != other.unit:
-            if self.unit.dimension != other.unit.dimension or self.unit.dimension in (*UNCONVERTIBLE, "clock"):
+        value, unit = self.value, self.unit or self.usual_unit
+        if unit and other.unit and unit != other.unit:
+            if unit.dimension != other.unit.dimension or unit.dimension in (*UNCONVERTIBLE, "clock"):
                 return False
-            value *= self.unit.size / other.unit.size
+            value *= unit.size / other.unit.size
         if self.may_be_negative or other.may_be_negative:
             value = math.copysign(value, other.value)
         is_within_bound = other.bound * (value - other.value) > 0 and abs(value - other.value) < abs(other.value) / 4
         is_left_out = other.is_strict and not self.bound and value == other.value
-        return is_within_bound or (abs(value - other.value) <= other.step / 2 and not is_left_out)
+        is_rounded = abs(value - other.value) <= min(other.step / 2, _MOST_ROUNDING * abs(value))
+        return is_within_bound or (is_rounded and not is_left_out)
 
     def is_like(self, other: "Figure") -> bool:
         """Whether one could stand in the other's place."""
@@ -123,13 +129,14 @@ def spelled_as_in(claim: str, evidence: Iterable[str]) -> str:
 
     def spelling(found: re.Match[str]) -> str:
         own = _figure(found, may_be_negative=False)
-        is_kept = _is_pronoun(found) or own in by_figure
-        alike = (
-            theirs for figure, theirs in by_figure.items() if figure.says(own) and bool(figure.unit) == bool(own.unit)
-        )
-        return _spelling(found if is_kept else next(alike, found))
+        alike = (theirs for figure, theirs in by_figure.items() if figure.says(own) and _are_put_alike(figure, own))
+        return _spelling(found if _is_pronoun(found) else by_figure.get(own) or next(alike, found))
 
     return _FIGURE.sub(spelling, claim)
+
+
+def _are_put_alike(figure: Figure, other: Figure) -> bool:
+    return (figure.bound, bool(figure.unit or figure.usual_unit)) == (other.bound, bool(other.unit or other.usual_unit))
 
 
 def _has_a_number(sentence: str) -> bool:
@@ -137,7 +144,7 @@ def _has_a_number(sentence: str) -> bool:
 
 
 def _is_pronoun(found: re.Match[str]) -> bool:
-    return (found["words"] or "").lower() == "one" and not found["unit"] and not found["scale"]
+    return (found["words"] or "").lower() in ("one", "half a", "half an") and not found["unit"] and not found["scale"]
 
 
 def _is_year(value: float) -> bool:
@@ -149,14 +156,17 @@ def _figure(found: re.Match[str], may_be_negative: bool) -> Figure:
     bound = (comparison in MORE) - (comparison in LESS)
     if found["hour"]:
         hour = int(found["hour"])
-        half = _HALVES.get((found["half"] or "").lower()) or (_HALVES["p"] if hour > 12 else None)
-        return Figure((hour % 12 or 12) + int(found["minute"] or 0) / 100, 1e-3, half, bound, False, False)
+        by_24_hours = _HALVES["p" if 12 <= hour < 24 else "a"]
+        is_of_24_hours = hour > 12 or found["hour"].startswith("0")
+        half = _HALVES.get((found["half"] or "").lower()) or (by_24_hours if is_of_24_hours else None)
+        value = (hour % 12 or 12) + int(found["minute"] or 0) / 100
+        return Figure(value, 1e-3, half, bound, False, False, usual_unit=by_24_hours)
 
     number = _number(found)
     scale = (SCALES | _SHORT_SCALES).get((found["scale"] or "").lower(), 1)
     whole, _, decimals = number.partition(".")
     step = 10.0 ** -len(decimals)
-    if comparison in ROUGHLY and not decimals:
+    if (comparison in ROUGHLY or float(number) >= _LEAST_ROUND_NUMBER) and not decimals:
         step = 10.0 ** min(len(whole) - len(whole.rstrip("0")), len(whole) - 1)
     sign = -1 if found["sign"] or found["inner_sign"] else 1
     unit = UNITS.get((found["currency"] or found["unit"] or "").lower())
@@ -169,6 +179,8 @@ def _number(found: re.Match[str]) -> str:
     """Gives it in digits, with a point before any decimals."""
     if digits := found["digits"]:
         return re.sub(r"[,\s](?=\d{3}(?!\d))", "", digits).replace(",", ".")
+    if found["words"].lower().startswith("half"):
+        return "0.5"
     total = 0
     for word in re.split("[ -]", found["words"].lower()):
         total = total * 100 if word == "hundred" else total + NUMBER_WORDS.get(word, 0)

@@ -5,32 +5,23 @@ Whatever has been read, or is not to be, is blanked and not removed, so that the
 
 import html
 import re
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 
 from model.data import literals
 from model.data.splitting import Span, sentences
-from model.scoring.tasks.support.fields import in_words, statements_of_data
+from model.scoring.tasks.support import markup
+from model.scoring.tasks.support.fields import statements_of_data
 from model.scoring.tasks.support.figures import with_dates_in_words
-from model.scoring.tasks.support.statement import Cell, Statement
-from model.scoring.tasks.support.tables import tables_in
+from model.scoring.tasks.support.statement import Statement
 
 _DATA_START = re.compile(r"""\{\s*+["']|\[\s*+[{"']""")
 _MOST_FALSE_STARTS = 20
-_INLINE_TAGS = "a|b|i|u|em|strong|span|code|mark|small|sub|sup|abbr|cite|font"
-_BLOCK_TAGS = r"p|div|li|ul|ol|h\d|br|td|th|tr|dd|dt|title|section|article|blockquote|pre|body|html"
-_NOT_SHOWN = re.compile(
-    r"<(script|style)\b(?:(?!</?\1\b).)*+</\1>|<!--(?:(?!<!--|-->).)*+-->", re.IGNORECASE | re.DOTALL
-)
-_ELEMENT = re.compile(
-    rf"<(?!(?:{_INLINE_TAGS}|{_BLOCK_TAGS})\b)([a-z][\w:-]*+)[^<>]*+>\s*+([^<>]{{1,40}})(?<![.!?\s])\s*+</\1>",
-    re.IGNORECASE,
-)
-_TAG = re.compile(
-    rf"""</?(?:({_INLINE_TAGS})\b|[a-z][\w:-]*+)(?:\s++[\w:-]++=(?:"[^"<]*+"|'[^'<]*+'|[^\s<>]++))*+\s*+/?>""",
-    re.IGNORECASE,
-)
+# Excel writes a carriage return so.
+_ESCAPED_CONTROL = re.compile(r"_x00[01][0-9A-F]_")
+_LONE_NUMBER = re.compile(r"^([ \t]*(\d{1,2})[.)])[ \t\r]*\n(?=[ \t]*\S)", re.MULTILINE)
 _HYPHENATED = re.compile(r"(?<=[^\W\d_]{2})- ?\r?\n[ \t]*+(?=[a-z])")
 _BROKEN_LINE = re.compile(
     r"(?<= )(?:the|an?|of|in|on|at|by|to|for|from|with|and|or|is|was) ?\r?\n(?=[A-Z]|\d++(?![.)]))"
@@ -45,32 +36,48 @@ _MISSED_STOP = re.compile(
 )
 
 
-def statements(text: str, longest: int) -> list[Statement]:
-    """Gives them in order. A sentence of more than `longest` characters is cut."""
-    found: list[Statement] = []
+def statements(text: str, longest: int, with_forms: bool = False) -> list[Statement]:
+    """Gives them in order. A sentence of more than `longest` characters is cut. The forms are headings and items."""
+    text = _with_items_after_their_numbers(_ESCAPED_CONTROL.sub(lambda found: " " * len(found[0]), text))
     data = list(_data_in(text))
-    for value in data:
-        found += statements_of_data(text, value, partial(_prose, longest=longest))
-    rest = blanked(text, [value.span for value in data])
-    tables = tables_in(rest)
-    found += [row for table in tables for row in table.rows]
-    rest = blanked(rest, [table.span for table in tables])
-    if "<" in rest:
-        rest = _NOT_SHOWN.sub(lambda hidden: "\n" * len(hidden[0]), rest)
-        elements = list(_ELEMENT.finditer(rest))
-        found += [Statement.of_cells(Span(*each.span(2)), [Cell(in_words(each[1]), each[2])]) for each in elements]
-        rest = blanked(rest, [Span(*each.span()) for each in elements])
-    in_order = sorted(found + _prose(rest, longest), key=lambda statement: statement.span)
-    return [statement._replace(text=with_dates_in_words(statement.text)) for statement in in_order]
+    found = [each for value in data for each in statements_of_data(text, value, partial(_of_markup, longest=longest))]
+    found += _of_markup(blanked(text, [value.span for value in data]), longest, with_forms)
+    return [each._replace(text=with_dates_in_words(each.text)) for each in sorted(found, key=lambda each: each.span)]
 
 
-def blanked(text: str, spans: list[Span]) -> str:
-    """Takes spans in order, and puts line breaks in their place."""
+def blanked(text: str, spans: Iterable[Span], blank: str = "\n") -> str:
     pieces, done = [], 0
-    for start, end in spans:
-        pieces += [text[done:start], "\n" * (end - start)]
-        done = end
+    for start, end in sorted(spans):
+        pieces += [text[done:start], blank * (end - max(start, done))]
+        done = max(end, done)
     return "".join([*pieces, text[done:]])
+
+
+def _with_items_after_their_numbers(text: str) -> str:
+    """A number on a line of its own belongs to a list only if the one before it or after it is there too."""
+    numbers = {int(found[2]) for found in _LONE_NUMBER.finditer(text)}
+
+    def joined(found: re.Match[str]) -> str:
+        return found[1].ljust(len(found[0])) if numbers & {int(found[2]) - 1, int(found[2]) + 1} else found[0]
+
+    return _LONE_NUMBER.sub(joined, text)
+
+
+def _of_markup(text: str, longest: int, with_forms: bool = False) -> list[Statement]:
+    of_html = markup.read_html(text) if "<" in text else markup.Structure()
+    text = blanked(blanked(text, of_html.inline_tags, " "), of_html.taken)
+    may_have_tables = "\t" in text or ("|" in text and "-" in text)
+    of_markdown = markup.read_markdown(text) if with_forms or may_have_tables else markup.Structure()
+    found = _prose(blanked(text, of_markdown.taken), longest)
+    if with_forms:
+        headings, items = sorted(of_html.headings + of_markdown.headings), sorted(of_html.items + of_markdown.items)
+        found = [each._replace(is_heading=_is_in(each, headings), is_item=_is_in(each, items)) for each in found]
+    return of_html.statements + of_markdown.statements + found
+
+
+def _is_in(statement: Statement, spans: list[Span]) -> bool:
+    before = bisect(spans, statement.span.start, key=lambda span: span.start)
+    return before > 0 and statement.span.start < spans[before - 1].end
 
 
 def _data_in(text: str) -> Iterator[literals.Value]:
@@ -89,8 +96,6 @@ def _data_in(text: str) -> Iterator[literals.Value]:
 
 
 def _prose(text: str, longest: int) -> list[Statement]:
-    if "<" in text:
-        text = _TAG.sub(lambda tag: (" " if tag[1] else "\n") * len(tag[0]), text)
     if "\n" in text:
         text = _HYPHENATED.sub(lambda found: _SOFT_HYPHEN * len(found[0]), text)
         text = _BROKEN_LINE.sub(lambda found: found[0].rstrip().ljust(len(found[0])), text)

@@ -1,12 +1,12 @@
-"""Tells a clause that states something from one that only keeps the conversation going, or says that it cannot answer.
+"""Tells whether a clause looks like a courtesy or a refusal. Such a clause needs no support, but is still read.
 
-It is learned from a few hundred sentences, so that other wordings are known too. Taking a lie for talk is the worse
+That is learned from a few hundred sentences, so that other wordings are known too. Taking a lie for talk is the worse
 mistake, so each kind of talk must also pass a plain test of its words.
 """
 
-import math
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
+from enum import Enum
 from importlib import resources
 
 import numpy as np
@@ -17,50 +17,65 @@ from model.data.text import texts_of
 from model.scoring.evidence import terms
 from model.scoring.learning.features import features_of
 from model.scoring.learning.fitting import usual_regression
-from model.scoring.tasks.support.declining import may_decline, plainly_declines
 from model.scoring.tasks.support.figures import figures_in
-from model.scoring.tasks.support.words import ABOUT_THE_SOURCES, FUNCTION_WORDS
+from model.scoring.tasks.support.words import IDLE_WORDS, NEGATION
 
-_KINDS = ("courtesy", "no_answer", "claim")
-# The score as talk that a clause needs, by how much its form alone suggests.
-_IF_PLAIN, _IF_LIKELY, _IF_POSSIBLE = 0.1, 0.45, 0.55
-_NEGATION = re.compile(r"\bno\b|\bnot\b|n['’]t\b", re.IGNORECASE)
-_ADDRESSING = re.compile(r"\b(?:i|me|you|us|hesitate|problem|worry|worries|shy)\b", re.IGNORECASE)
+_NOT = (
+    r"(?:n['’]t|\b(?:no|not|none|nothing|nowhere|neither|never|cannot|unable|insufficient|impossible|fails?|lacks?))\b"
+)
+_GAP = r" (?:[\w'’]+,? ){0,5}?"
+_SOURCES = r"\b(?:context|passages?|documents?|documentation|sources?|texts?|excerpts?|snippets?|articles?)\b"
+_KNOWLEDGE = rf"(?:{_SOURCES}|\b(?:info|information|details?|mentions?|knowledge|idea|answers?|results)\b)"
+_TELLING = r"(?:say|tell|mention|specif|state|address|discuss|explain|indicat|describe|answer|know|determine)"
+_FINDING = r"(?:sure|certain|aware|find|found|locate|see|confirm|verify|advise|comment|help|assist|able|access|provide)"
+_HOLDING = r"(?:cover|contain|include|provide|give|offer|list|go into)"
+_WAYS_TO_DECLINE = (
+    rf"{_NOT}{_GAP}(?:{_TELLING}|{_KNOWLEDGE})",
+    rf"\bI\b.{{0,20}}?{_NOT}{_GAP}{_FINDING}|\bI(?: am|['’]m) (?:unable|unsure|uncertain)",
+    rf"(?:{_SOURCES}|information).{{0,40}}?(?:{_NOT}{_GAP}{_HOLDING}|{_HOLDING}s? no\b|silent)",
+    rf"{_KNOWLEDGE}.{{0,80}}?(?:{_NOT} (?:provided|available|given|included|found|relevant)|unavailable|missing)",
+    r"(?:^|\b(?:is|it's|remains) )(?:un|not )(?:clear|known)\b|\b(?:outside|beyond) (?:of )?(?:my|what I|the scope)\b",
+)
+_DECLINING = re.compile("|".join(_WAYS_TO_DECLINE), re.IGNORECASE)
+_OF_SOURCES_OR_SPEAKER = re.compile(rf"{_SOURCES}|\bI\b", re.IGNORECASE)
+_ADDRESSING = re.compile(r"\b(?:you|hesitate|problem|worry|worries)\b", re.IGNORECASE)
+# The score as talk that a clause needs, by how much its words alone suggest.
+_IF_PLAIN, _IF_LIKELY, _IF_POSSIBLE = 0.2, 0.5, 0.7
+_MOST_UNUSUAL_WORDS = 2
+
+
+class Kind(Enum):
+    COURTESY = "courtesy"
+    REFUSAL = "no_answer"
+    CLAIM = "claim"
 
 
 class Talk:
     def __init__(self, encoder: Model) -> None:
         by_kind = yaml.safe_load(resources.files(__package__).joinpath("talk.yaml").read_bytes())
-        examples = [by_kind[kind].splitlines() for kind in _KINDS]
-        targets = np.repeat(np.eye(len(_KINDS), dtype=np.float32), list(map(len, examples)), axis=0)
+        examples = [by_kind[kind.value].splitlines() for kind in Kind]
+        targets = np.repeat([[1], [1], [0]], list(map(len, examples)), axis=0).astype(np.float32)
         features = features_of(encoder, texts_of([line for own in examples for line in own]), reads_whole=False)
         self._encoder, self._regression = encoder, usual_regression(features, targets)
-        self._usual_words = FUNCTION_WORDS | ABOUT_THE_SOURCES | frozenset(terms(by_kind["courtesy"]))
+        self._usual_words = IDLE_WORDS | frozenset(terms(by_kind[Kind.COURTESY.value]))
 
-    def is_talk(self, clauses: Sequence[str], source_terms: Sequence[Container[str]]) -> np.ndarray:
-        """Each clause comes with the terms of its row's sources."""
-        needed = np.array(list(map(self._score_needed, clauses, source_terms)))
-        asked = np.flatnonzero(np.isfinite(needed))
-        found = np.zeros(len(clauses), bool)
-        if len(asked):
-            texts = texts_of([clauses[number] for number in asked.tolist()])
-            scores, _ = self._regression.scores(features_of(self._encoder, texts, reads_whole=False))
-            found[asked] = scores[:, : _KINDS.index("claim")].sum(axis=1) > needed[asked]
-        return found
+    def kinds(self, clauses: Sequence[str]) -> list[Kind]:
+        guesses = {clause: guess for clause in clauses if (guess := self._guess(clause))}
+        found = {}
+        if guesses:
+            scores, _ = self._regression.scores(features_of(self._encoder, texts_of(list(guesses)), reads_whole=False))
+            for (clause, (kind, needed)), (score,) in zip(guesses.items(), scores, strict=True):
+                found[clause] = kind if score > needed else Kind.CLAIM
+        return [found.get(clause, Kind.CLAIM) for clause in clauses]
 
-    def _score_needed(self, clause: str, source_terms: Container[str]) -> float:
-        """A courtesy has no figure, and hardly a word of its own."""
-        if plainly_declines(clause):
-            return _IF_PLAIN
-        if may_decline(clause):
-            return _IF_POSSIBLE
-        if any(not figure.is_spelled for figure in figures_in(clause)):
-            return math.inf
+    def _guess(self, clause: str) -> tuple[Kind, float] | None:
+        """Gives the kind of talk that its words allow, and the score that it then needs."""
+        if _DECLINING.search(clause):
+            return Kind.REFUSAL, _IF_PLAIN if _OF_SOURCES_OR_SPEAKER.search(clause) else _IF_LIKELY
+        # A courtesy has no figure, no denial, and hardly a word of its own.
         own = terms(clause)
-        if _NEGATION.search(clause) and len(own) > 3 and not _ADDRESSING.search(clause):
-            return math.inf
-        unusual = [term for term in own if term not in self._usual_words]
-        if not unusual:
-            return _IF_LIKELY
-        unfounded = [term for term in unusual if term not in source_terms]
-        return _IF_POSSIBLE if len(unfounded) <= 2 and len(unusual) <= min(3, len(own) / 2) else math.inf
+        unusual = sum(term not in self._usual_words for term in own)
+        denies_something = len(own) > 3 and NEGATION.search(clause) and not _ADDRESSING.search(clause)
+        if figures_in(clause) or denies_something or unusual > min(_MOST_UNUSUAL_WORDS, len(own) / 2):
+            return None
+        return Kind.COURTESY, _IF_POSSIBLE if unusual else _IF_LIKELY

@@ -75,7 +75,6 @@ courtesy: |
   I searched the knowledge base for you.
   I will do my best to answer.
   Here is the answer.
-  Here's a short summary of the article.
   Here you go.
   Below is an overview of the main points.
   This is what the documents say.
@@ -95,9 +94,7 @@ courtesy: |
   Please verify this yourself.
   Please provide more context.
   Try rephrasing your question.
-  This answer is based on the passages provided.
   The information comes from the retrieved documents.
-  Note that this summary uses only the given text.
   Keep in mind that I can make mistakes.
   I am an AI assistant.
   Have a good one!
@@ -132,13 +129,11 @@ no_answer: |
   I am not able to give legal advice.
   I'm afraid I can't tell you.
   I won't be able to answer this one.
-  Unable to answer based on given passages.
   That is outside what I can help with.
   This is beyond my knowledge.
   As a language model, I do not have access to live prices.
   I don't have access to your account.
   I don't have enough information to answer.
-  I have no information on parking.
   I lack the details needed to reply.
   We do not have any data on that topic.
   I don't know when the museum was built.
@@ -155,15 +150,11 @@ no_answer: |
   No sources were provided.
   No information is available about the author.
   No details are given on the price.
-  There is no mention of side effects.
-  There is no information about the music or the opening hours.
   There's nothing in the context about shipping.
   There is not enough context to tell.
   There is insufficient information to decide who won.
   Nothing in the sources addresses your question.
-  None of the passages explain how to cook rice.
   Neither document gives a date.
-  The passages do not provide information on this.
   The text doesn't mention the deadline.
   The article does not specify how many people came.
   The documents don't cover that.
@@ -171,27 +162,23 @@ no_answer: |
   The sources are silent on whether children may attend.
   The given material says nothing about taxes.
   The excerpts make no reference to insurance.
-  The provided data lacks details about the ambience.
   The retrieved snippets are not relevant to your question.
   The knowledge base has no entry for that product.
   The manual that I have does not go into battery life.
-  Passage 2 does not contain any relevant information.
   The report fails to state where the meeting was held.
   It does not say if breakfast is included.
   It is not stated who wrote the letter.
   It is unclear from the text whether they agreed.
   It's impossible to tell from the information given.
-  It is not possible to answer with the passages provided.
   That information is not available.
   That isn't covered in the documents.
   This is not specified.
-  The exact amount is not mentioned in the passages.
   The reason is not given in the context.
-  Information about outdoor seating is not provided.
-  Whether it takes reservations is unknown from the data.
   The answer cannot be determined from the sources.
   Your question can't be answered from what I was given.
   Not mentioned.
+  His age is not mentioned.
+  The fee is not stated.
   The passage never explains why the factory closed.
   I cannot look things up online.
   As an AI, I cannot place orders for you.
@@ -263,12 +250,10 @@ claim: |
   No evidence links the drug to cancer.
   None of the passengers survived.
   Nothing was stolen.
-  There is no parking.
   There is no cure for the disease.
   There are no fees for transfers.
   There is a gym on the top floor.
   It is not open on Mondays.
-  It does not offer wifi or outdoor seating.
   It is impossible to reach the island by car.
   It is free.
   It works.
@@ -277,10 +262,8 @@ claim: |
   That is illegal.
   This is the oldest bridge in town.
   This feature is not available on phones.
-  Delivery is not available.
   Breakfast is not provided.
   The policy does not cover floods.
-  The restaurant does not take reservations.
   The company did not answer the charges.
   The minister did not say when he would resign.
   Police have not found the driver.
@@ -296,17 +279,12 @@ claim: |
   The text mentions a second suspect.
   The sources agree that the king was poisoned.
   The context shows that sales rose.
-  The data shows a rating of four stars.
-  According to the passages, copper conducts heat.
-  Based on the reviews, the service is slow.
   Here, visitors can feed the deer.
   Here is a tip: salt removes wine stains.
   Below the castle lies a lake.
   The answer is Paris.
   In conclusion, the vaccine is safe.
-  Overall, customers like the food.
   To sum up, the plan failed.
-  Customers praised the friendly staff.
   The staff are happy to help with luggage.
   Information is stored on the chip.
   Good sources of calcium are milk and kale.
@@ -331,32 +309,18 @@ claim: |
   She is not sure that the plan will work.
   Scientists cannot explain the signal.
   The difference is not significant.
-  It is not validated.
-  It is also good for groups.
   It is not suitable for children.
-  It does not provide parking.
-  They do not offer takeout.
   They don't include a charger.
   We do not provide towels.
   We cannot offer a discount.
-  No wifi.
-  No music.
-  It is up to each person to decide.
-  This will give a clearer picture.
-  This helps the body to rest.
   That was the best part of the film.
-  Collect your data.
-  Label the axes.
-  Adjust the heat.
   Follow the steps on the screen.
   Look for the main points.
   Explain the problem to a manager.
   Provide your name and address.
   Check the details.
-  Good service
   Customer support
   Personal information
-  More time
   I agree with the critics.
   I am a big fan of jazz.
   I think it is worth a try.

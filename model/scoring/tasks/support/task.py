@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from model.backends.loading import Model, bundle_among
 from model.backends.protocols import Outputs
+from model.data.chats import answer_in
 from model.data.columns import Role
 from model.data.labels import SUPPORT
 from model.data.text import LONGEST_TEXT, Column, Texts, as_bytes, as_passages, texts_of
@@ -22,12 +22,12 @@ from model.scoring.results import Classes, Detail
 from model.scoring.roles import ENCODER, ENTAILMENT, ModelRole, Models, PinnedModels
 from model.scoring.settings import Settings
 from model.scoring.tasks.base import CASCADE_SETTINGS, Prepared, Quotes, Task, later_stages, require_entailment
-from model.scoring.tasks.support.blend import NO_CLAIM, Blend, Questions, all_supported, in_company
+from model.scoring.tasks.support.blend import NO_CLAIM, Blend, Questions, in_company, row_scores
 from model.scoring.tasks.support.claims import Claim, claims
 from model.scoring.tasks.support.figures import spelled_alike, spelled_as_in
 from model.scoring.tasks.support.sources import LaidOutPassage, Sources, written_list
 from model.scoring.tasks.support.talk import Talk
-from model.scoring.tasks.support.wording import Wording, wording_of
+from model.scoring.tasks.support.wording import Wording, could_be_contradicted, has_fault, wording_of
 
 LONGEST_SOURCE, LONGEST_ANSWER = LONGEST_TEXT, 50_000
 WEAKEST_CLAIM, WEAKEST_EVIDENCE, CLAIMS = "weakest_claim", "weakest_evidence", "claims"
@@ -40,6 +40,7 @@ _SENTENCES_OF_A_BEGINNING = 100
 
 @dataclass(frozen=True)
 class _Claim:
+    row: int
     stated: Claim
     as_written: str
     sources: Sources
@@ -54,6 +55,16 @@ class _Claim:
         """Without sources the claim stands in, so that its language is still checked."""
         sentences = [self.sources.texts[number] for number in sorted(self.chosen[:most_sentences])]
         return " ".join(map(spelled_alike, sentences)) or self.stated.reading
+
+    @property
+    def needs_a_verdict(self) -> bool:
+        return not self.stated.is_aside or could_be_contradicted(
+            self.stated.reading, self.sources.terms[self.chosen[0]]
+        )
+
+    @property
+    def has_fault(self) -> bool:
+        return bool(self.chosen) and has_fault(self.stated.reading, self.sources, self.chosen)
 
     def wording(self) -> Sequence[float]:
         if not self.chosen:
@@ -77,7 +88,11 @@ class Support(Task):
             ("premise", "contexts", "retrieved_contexts", "retrieval_context", "context", "document", "sentence1"),
             may_be_list=True,
         ),
-        Role("hypothesis", ("hypothesis", "answer", "response", "claim", "summary", "sentence2", "actual_output")),
+        Role(
+            "hypothesis",
+            ("hypothesis", "answer", "response", "claim", "summary", "sentence2", "actual_output"),
+            may_be_chat=True,
+        ),
     )
     own_settings = ("premise_column", "hypothesis_column", "threshold", "escalate_via", *CASCADE_SETTINGS)
     method = 4
@@ -85,6 +100,7 @@ class Support(Task):
     asks_esim_too = True
     least_tokens = 256
     if_truncated = "give each claim a sentence of its own"
+    questions_in = ("question", "user_input", "query", "input", "prompt")
     _talk: Talk
     details = (
         Detail(WEAKEST_CLAIM, pa.string(), quotes=1),
@@ -116,12 +132,18 @@ class Support(Task):
     def prepare(self, columns: Sequence[Column], models: Models) -> tuple[Prepared, np.ndarray]:
         rows, reasons = _usable_rows(*columns)
         answers, source_terms = [answer for _, answer in rows], [sources.known_terms for sources, _ in rows]
-        stated, owners = [], []
+        stated = []
         for number, own in enumerate(claims(answers, source_terms, self._talk)):
-            stated += [(claim, *rows[number]) for claim in own]
-            owners += [number] * len(own)
-        found = _with_evidence(stated, models[ENCODER])
-        return _Claims(self._texts_to_embed(rows), _questions(found), np.array(owners, np.int64), found), reasons
+            sources = rows[number][0]
+            own = [
+                claim
+                for claim in own
+                if not claim.is_aside or could_be_contradicted(claim.reading, sources.known_terms)
+            ]
+            stated += [(number, claim, *rows[number]) for claim in own]
+        found = [claim for claim in _with_evidence(stated, models[ENCODER]) if claim.needs_a_verdict]
+        owners = np.array([claim.row for claim in found], np.int64)
+        return _Claims(self._texts_to_embed(rows), _questions(found), owners, found), reasons
 
     def tokens_read(self, role: ModelRole, lengths: np.ndarray) -> np.ndarray:
         if role is ENCODER:
@@ -131,34 +153,36 @@ class Support(Task):
         return answers + claim_counts * sources.clip(max=self.least_tokens)
 
     def row_values(self, prepared: Prepared, by_question: np.ndarray) -> np.ndarray:
-        chances = in_company(by_question[:, 0], prepared.owners)
-        supported = all_supported(chances, prepared.owners, len(prepared.texts), max(NO_CLAIM, self._threshold))
+        supported = row_scores(by_question[:, 0], prepared.owners, len(prepared.texts), max(NO_CLAIM, self._threshold))
         return np.stack([supported, 1 - supported], axis=1)
 
     def row_details(self, prepared: _Claims, answers: Outputs) -> list[Any]:
-        scores = in_company(answers.values[:, 0], prepared.owners)
-        described = []
-        for claim, score in zip(prepared.claims, scores.tolist(), strict=True):
-            described.append((*claim.stated.span, score, list(map(claim.sources.place, sorted(claim.chosen)))))
-        rows = list(pairwise(np.searchsorted(prepared.owners, np.arange(len(prepared.texts) + 1)).tolist()))
-        weakest = [prepared.claims[first + scores[first:end].argmin()] if end > first else None for first, end in rows]
+        alone = answers.values[:, 0]
+        by_row: list[list[tuple[float, _Claim]]] = [[] for _ in range(len(prepared.texts))]
+        for claim, own, score in zip(prepared.claims, alone, in_company(alone, prepared.owners).tolist(), strict=True):
+            if own < 1:
+                by_row[claim.row].append((score, claim))
+        weakest = [min(own, key=lambda scored: scored[0])[1] if own else None for own in by_row]
         return [
             [claim.as_written if claim else "" for claim in weakest],
             [claim.sources.quoted(claim.chosen) if claim else "" for claim in weakest],
-            [described[first:end] for first, end in rows],
+            [
+                [(*claim.stated.span, score, claim.sources.places(claim.chosen)) for score, claim in own]
+                for own in by_row
+            ],
         ]
 
     def quotes(self, texts: Sequence[pa.Scalar], details: dict[str, Any]) -> Quotes:
         """Gives the answer around its weakest claim, and that claim's evidence."""
         weakest = min(details[CLAIMS], key=lambda claim: claim["score"], default={"start": 0, "end": 0})
-        answer = (texts[1].as_py() or b"").decode(errors="replace")
+        answer = answer_in((texts[1].as_py() or b"").decode(errors="replace"))
         before, after = answer[: weakest["start"]], answer[weakest["end"] :]
         if len(before) > _CONTEXT_CHARACTERS:
             before = "…" + before[-_CONTEXT_CHARACTERS:]
         if len(after) > _CONTEXT_CHARACTERS:
             after = after[:_CONTEXT_CHARACTERS] + "…"
         return {
-            "answer, with its weakest claim marked": [before, details[WEAKEST_CLAIM], after],
+            "answer": [before, details[WEAKEST_CLAIM], after],
             "evidence": [details[WEAKEST_EVIDENCE]],
         }
 
@@ -200,6 +224,7 @@ def _answer(content: bytes | None) -> str:
     if content is None:
         raise _UnusableError("hypothesis is null")
     (answer,) = _decoded([content], "hypothesis", LONGEST_ANSWER)
+    answer = answer_in(answer)
     if not any(character.isprintable() and not character.isspace() for character in answer):
         raise _UnusableError("hypothesis is blank")
     return answer
@@ -217,12 +242,12 @@ def _decoded(contents: list[bytes], role: str, longest: int) -> list[str]:
     raise _UnusableError(f"{role} is longer than {longest:,} characters")
 
 
-def _with_evidence(stated: list[tuple[Claim, Sources, str]], encoder: Model) -> list[_Claim]:
-    with_sources = [(sources, claim.reading) for claim, sources, _ in stated if sources.texts]
+def _with_evidence(stated: list[tuple[int, Claim, Sources, str]], encoder: Model) -> list[_Claim]:
+    with_sources = [(sources, claim.reading) for _, claim, sources, _ in stated if sources.texts]
     evidence = iter(choose_evidence(with_sources, encoder))
     return [
-        _Claim(claim, answer[slice(*claim.span)], sources, next(evidence) if sources.texts else [])
-        for claim, sources, answer in stated
+        _Claim(row, claim, answer[slice(*claim.span)], sources, next(evidence) if sources.texts else [])
+        for row, claim, sources, answer in stated
     ]
 
 
@@ -233,4 +258,11 @@ def _questions(found: list[_Claim]) -> Questions:
         [claim.evidence(most_sentences=1) for claim in found],
     )
     wording = np.array([claim.wording() for claim in found], np.float64).reshape(-1, len(Wording._fields))
-    return Questions(texts.sentences, texts.sides, wording, np.array([bool(claim.chosen) for claim in found], bool))
+    return Questions(
+        texts.sentences,
+        texts.sides,
+        wording,
+        has_fault=np.array([claim.has_fault for claim in found], bool),
+        is_aside=np.array([claim.stated.is_aside for claim in found], bool),
+        has_sources=np.array([bool(claim.chosen) for claim in found], bool),
+    )

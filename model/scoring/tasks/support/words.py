@@ -1,7 +1,11 @@
 """English words that tell nothing of a subject, as `terms` spells them."""
 
-from model.scoring.evidence import terms
+import re
 
+from model.scoring.evidence import terms
+from model.scoring.tasks.support.units import NUMBER_WORDS, UNITS
+
+_OF_FIGURES = frozenset(terms(" ".join([*NUMBER_WORDS, *UNITS])))
 FUNCTION_WORDS = frozenset(
     terms("""
     a an the this that these those it its they them their there here he she his her him i me my we us our you your
@@ -18,5 +22,17 @@ ABOUT_THE_SOURCES = frozenset(
     passage source document context text article excerpt snippet material information data structured json reference
     citation link page section provided given retrieved available above below following based according mention state
     say said note describe suggest indicate summary overview answer response question result output confidence
+    sure certainly course sorry unfortunately conclusion
     """)
 )
+IDLE_WORDS = FUNCTION_WORDS | ABOUT_THE_SOURCES
+NEGATION = re.compile(
+    r"\b(?:not?|never|without|cannot|nor|neither|none|nothing|nobody|lacks?|unavailable)\b|n['’]t\b", re.I
+)
+
+
+def telling_words(text: str) -> set[str]:
+    """Gives its terms but for the idle ones and the figures."""
+    return {
+        term for term in terms(text) if term not in IDLE_WORDS and term not in _OF_FIGURES and not term[0].isdigit()
+    }
