@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from model.data.columns import is_list
+from model.data.columns import fold, is_list, is_text
 from model.data.hashing import row_hashes
 from pipeline.job import fingerprint
 
@@ -20,8 +20,14 @@ class ColumnsDigest(NamedTuple):
     names: tuple[str, ...]
     are_all: bool
     """False if bulky columns that the job has no use for were not read."""
+    of_text: tuple[str, ...]
+    """Those that hold text. The same values have other hashes once they are numbers or times."""
     whole: str = ""
     first_row: int = 0
+
+    def can_be_compared_with(self, schema: pa.Schema) -> bool:
+        kinds = {fold(field.name): field.type for field in schema}
+        return all(fold(name) in kinds and is_text(kinds[fold(name)]) == (name in self.of_text) for name in self.names)
 
     def of(self, hashes: np.ndarray) -> "ColumnsDigest":
         """Gives the digest of these columns in the rows that have these hashes."""

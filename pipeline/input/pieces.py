@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from model import storage
 from model.data.batching import runs
-from model.data.columns import ColumnChoice
+from model.data.columns import ColumnChoice, is_text
 from model.data.formats.base import batch_share
 from model.data.hashing import row_hashes
 from model.data.sources import Source, SourceReader
@@ -112,8 +112,9 @@ def columns_to_hash(job: Job, source: Source, carried: pa.Schema) -> ColumnsDige
         return None
     needed = {*spellings(carried.names, source.schema.names).values(), *source.columns(job.choice).names}
     skipped = source.bulky_columns - needed
-    typed = [field.name for field in source.layout.schema if not pa.types.is_null(field.type)]
-    return ColumnsDigest(tuple(name for name in typed if name not in skipped), are_all=not skipped)
+    fields = [field for field in source.layout.schema if not pa.types.is_null(field.type) and field.name not in skipped]
+    of_text = tuple(field.name for field in fields if is_text(field.type))
+    return ColumnsDigest(tuple(field.name for field in fields), not skipped, of_text)
 
 
 def without_cells(table: pa.Table, rows: list[int], but_for: Iterable[str]) -> pa.Table:

@@ -38,7 +38,7 @@ MANIFEST_VERSION = 1
 _CONTENT = ("digest", "size", "rows", "dialect_id")
 _ORIGIN = ("path", "partitions", "table_place", "settings_id", "planned", "standing", "written")
 _CHANGES = ("added", "removed", "rewritten")
-_COLUMNS = ("names", "are_all", "whole", "first_row")
+_COLUMNS = ("names", "are_all", "of_text", "whole", "first_row")
 _CALIBRATION = ("threshold", "sampled", "bound")
 _CALIBRATION_IF_SET = ("fitted", "middle_threshold")
 _EXAMPLE = ("rank", "source_row", "part_row", "predicted", "confidence", "given")
@@ -280,7 +280,7 @@ def _columns_digest(values: list[Any] | None) -> ColumnsDigest | None:
     if not values:
         return None
     digest = ColumnsDigest(**_named(values, _COLUMNS))
-    return digest._replace(names=tuple(digest.names))
+    return digest._replace(names=tuple(digest.names), of_text=tuple(digest.of_text))
 
 
 def _groups(slices: Iterable[Slice]) -> list[Document]:

@@ -8,7 +8,7 @@ from model.errors import InputError
 from pipeline.input.slices import Input, Slice, Standing
 from pipeline.job import Job
 from pipeline.output.history import History, KnownFile
-from pipeline.planning.copies import Copies, find_copies, is_being_copied
+from pipeline.planning.copies import Copies, copies_among, find_copies, is_being_copied
 from pipeline.planning.recognition import Match, recognise
 
 
@@ -130,7 +130,13 @@ def _copies(
     )
     scored_rows = {path: match.committed_rows for path, match in matches.items()}
     looked_at = [item for item in inputs if item.source.rows > (0 if keeps_another else scored_rows.get(item.path, 0))]
-    return find_copies(job, history, files, looked_at)
+    copies = find_copies(job, history, files, looked_at)
+    if keeps_another and history.plan:
+        last_input = {item.file_id for item in history.plan.slices if history.plan.source_of(item)}
+        paths = {item.path for item in inputs}
+        leaving = [file for file in files if file.id in last_input - copies.certain and file.origin.path not in paths]
+        copies.certain.update(copies_among(job, history, leaving))
+    return copies
 
 
 def _last_at_each_path(files: list[KnownFile]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """When equal rows show that two files are one. docs/guarantees.md has the rule, under "How a file is recognised"."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -17,9 +18,11 @@ def are_beyond_chance(row_hashes: np.ndarray) -> bool:
 
 def may_share_rows(origin: Origin, item: Input) -> bool:
     """Files with different values of one partition key are different files, whatever they hold."""
-    before = _in_path(origin.path) | (origin.partitions or {})
-    now = _in_path(item.path) | item.source.own_partitions
-    return origin.path == item.path or all(before[key] == now[key] for key in before.keys() & now.keys())
+    return origin.path == item.path or _agree(_partitions(origin), _in_path(item.path) | item.source.own_partitions)
+
+
+def are_of_one_partition(origin: Origin, other: Origin) -> bool:
+    return _agree(_partitions(origin), _partitions(other))
 
 
 def has_its_name_or_time(origin: Origin, item: Input) -> bool:
@@ -27,6 +30,14 @@ def has_its_name_or_time(origin: Origin, item: Input) -> bool:
     has_name = item.path.startswith(origin.path) and re.match(r"$|[._-]", item.path.removeprefix(origin.path))
     has_time = origin.written is not None and origin.written == item.written
     return has_time or (bool(has_name) and origin.standing == Standing.LATEST)
+
+
+def _partitions(origin: Origin) -> dict[str, str | None]:
+    return _in_path(origin.path) | (origin.partitions or {})
+
+
+def _agree(partitions: Mapping[str, str | None], others: Mapping[str, str | None]) -> bool:
+    return all(partitions[key] == others[key] for key in partitions.keys() & others.keys())
 
 
 _in_path = lru_cache(maxsize=100_000)(partitions_in)

@@ -30,6 +30,7 @@ from pipeline.planning.dividing import divided
 from pipeline.planning.inputs import identified_inputs
 from pipeline.planning.recognition import Match
 from pipeline.planning.rescoring import Generations
+from pipeline.planning.same_rows import unchanged_slices
 from pipeline.planning.same_settings import record_for, refuse_early, survey_fingerprint
 from pipeline.planning.warnings import warnings_of_departed
 
@@ -58,6 +59,8 @@ def make_plan(job: Job) -> Plan:
 
     # The results of a file that has left can be kept only where their parts are whole.
     whole = listing.finished(item.part for item in (*of_input, *departed.wanted))
+    for part in _parts_lacking_values(job, history, inputs, [item for item in of_input if item.part in whole]):
+        del whole[part]
     if job.request.overwrite:
         for part in _outdated_parts(job, history, [item for item in of_input if item.part in whole]):
             del whole[part]
@@ -126,6 +129,13 @@ def _outdated_parts(job: Job, history: History, slices: list[Slice]) -> set[str]
 
     verdicts = storage.in_parallel(is_of_other_method, slices)
     return {item.part for item, verdict in zip(slices, verdicts, strict=True) if verdict}
+
+
+def _parts_lacking_values(job: Job, history: History, inputs: list[Input], slices: list[Slice]) -> list[str]:
+    """While a file was away, its rows may have been scored again from a part that had fewer of its columns."""
+    by_path = {item.path: item for item in inputs}
+    returned = [item for item in slices if item.file_id in history.kept_files]
+    return [item.part for item in returned if not unchanged_slices(job, history, by_path[item.path], [item])]
 
 
 def _begun_calibrations(earlier: Plan | None, settings_id: str, unfinished: list[Slice]) -> dict[str, Calibration]:

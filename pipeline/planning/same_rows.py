@@ -17,10 +17,10 @@ from pipeline.input.schemas import carried_texts
 from pipeline.input.slices import Input, Slice
 from pipeline.job import Job
 from pipeline.output.history import History
-from pipeline.output.part_rows import carried_schema_of, pieces_in_part
+from pipeline.output.part_rows import carried_schema_of, pieces_in_part, reasons_of
 
 UNREADABLE = (InputError, pa.ArrowException, UnicodeError)
-_NO_COLUMNS, _NO_HASHES = pa.schema([]), np.zeros(0, np.uint64)
+_NO_COLUMNS, _NO_HASHES, _NO_ROWS = pa.schema([]), np.zeros(0, np.uint64), np.zeros(0, bool)
 
 
 class InputRows(NamedTuple):
@@ -43,6 +43,7 @@ class StoredRows(NamedTuple):
     schema: pa.Schema = _NO_COLUMNS
     carried: np.ndarray = _NO_HASHES
     has_texts: bool = False
+    is_scored: np.ndarray = _NO_ROWS
 
     @property
     def is_whole(self) -> bool:
@@ -76,7 +77,8 @@ def first_rows(job: Job, item: Input, count: int, names: Sequence[str]) -> Input
         return input_rows(job, item, range(min(count, item.source.rows)), _NO_COLUMNS, names, reader)
 
 
-def stored_rows(job: Job, history: History, item: Slice) -> StoredRows:
+def stored_rows(job: Job, history: History, item: Slice, only: pa.Schema | None = None) -> StoredRows:
+    """Hashes all the columns that the part has from its file, or only those of the given schema."""
     digest = history.digest(item.part)._replace(first_texts=first_texts_of(job, history, item))
     if history.listing.finished([item.part]):
         with suppress(*UNREADABLE):
@@ -84,8 +86,10 @@ def stored_rows(job: Job, history: History, item: Slice) -> StoredRows:
             # Partition values belong to the place of a file, and not to its rows.
             partitions = partitions_in(item.path) if item.origin.partitions is None else item.origin.partitions
             schema = pa.schema(field for field in carried_schema_of(job, files[0]) if field.name not in partitions)
+            schema = schema if only is None else only
             hashes = [_carried_hashes(piece, schema) for piece in pieces_in_part(job, item, files, schema)]
-            return StoredRows(digest, schema, np.concatenate(hashes), all(carried_texts(job.choice, schema, None)))
+            has_texts, is_scored = all(carried_texts(job.choice, schema, None)), reasons_of(item, files[1:]) == ""
+            return StoredRows(digest, schema, np.concatenate(hashes), has_texts, is_scored)
     return StoredRows(digest)
 
 

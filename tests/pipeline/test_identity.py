@@ -4,6 +4,7 @@ import random
 import shutil
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -133,6 +134,48 @@ def test_a_compaction_that_cannot_be_proved_is_refused_until_it_is_decided(lake,
     assert "--rewritten_files=replace" in refused(lake.status())
     assert lake.texts(REPLACE) == lake.texts() == expected
     assert manifest(lake.output)["aside"]["rows"] == 12
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep_columns=text"]])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param(posts(0, 6, user="7.0"), posts(0, 6, user=7.0), id="another type"),
+        pytest.param(posts(0, 6, user="7"), posts(0, 6), id="a column less"),
+        pytest.param([*posts(0, 6), {"text": None}], posts(0, 6), id="without a rejected row"),
+        pytest.param(posts(0, 6) + posts(2, 3), posts(0, 6), id="without a duplicate"),
+    ],
+)
+def test_a_compaction_that_cleans_up_is_refused_until_it_is_decided(lake, refused, flags, before, after):
+    flags = [*flags, "--max_rejected_fraction=0.5"]
+    path = lake.write("a.jsonl", before)
+    lake.texts(*flags)
+    path.unlink()
+    lake.write("all.parquet", after)
+    assert "--rewritten_files=replace" in refused(lake.status(*flags))
+    assert lake.texts(REPLACE, *flags) == lake.texts(*flags) == texts(after)
+
+
+@pytest.mark.parametrize(("more", "flags"), [(0, []), (3, []), (0, ["--keep_columns=text"])])
+def test_copies_that_leave_together_are_kept_once(lake, more, flags):
+    paths = [lake.write("a.jsonl", posts(0, 6, user=1)), lake.write("b.parquet", posts(-more, 6, user=1))]
+    paths.append(lake.write("c.jsonl", posts(0, 6, user=2)))
+    lake.texts(*flags)
+    for path in paths:
+        path.unlink()
+    lake.write("new.jsonl", posts(50, 51, user=1))
+    assert lake.texts(*flags) == lake.texts(*flags) == texts(posts(-more, 6), posts(0, 6), posts(50, 51))
+
+
+def test_a_file_that_returns_brings_the_columns_that_its_part_lacked(lake, tmp_path):
+    path = lake.write("a.jsonl", posts(0, 6, user=1))
+    lake.texts("--keep_columns=text")
+    away = path.rename(tmp_path / "away")
+    lake.write("b.jsonl", posts(50, 51, user=2))
+    lake.texts("--overwrite")
+    away.rename(path)
+    lake.texts()
+    assert sorted(pq.read_table(lake.output)["user"].to_pylist()) == [1] * 6 + [2]
 
 
 @pytest.mark.parametrize("flags", [[], ["--keep_columns=text"]])
