@@ -65,6 +65,7 @@ def test_evidence_is_found_anywhere_and_given_as_offsets(support):
         ("猫会叫。狗会跑。", ["猫会叫。", "狗会跑。"]),
         ("**Opening hours**\nIt opens at nine.\n\n**It is free.**", ["It opens at nine.", "It is free."]),
         ("It opens at nine.\nSource: shop.pdf", ["It opens at nine."]),
+        ("It opens at nine.\nSource: Staff handbook", ["It opens at nine."]),
         ("It opens (Source: doc1.pdf). It shuts (see passage 2).", ["It opens.", "It shuts."]),
         ("It opens (Li et al., 2020). It shut (March 2020).", ["It opens.", "It shut (March 2020)."]),
         ("It does not sell:\n\n* maps\n* old books", ["It does not sell maps", "It does not sell old books"]),
@@ -122,6 +123,11 @@ def test_an_aside_needs_no_support_unless_it_is_the_whole_answer(support, aside)
         ("The lease runs for 18 months.", "The lease runs for 1.5 years.", "The lease runs for 2 years."),
         ("The hall cost $2,460,000.", "The hall cost about $2.5 million.", "The hall cost $2 million."),
         ("The gate shuts at 8:15.", "The gate shuts at 8:15 am.", "The gate shuts at 20:15."),
+        ("Supper is at 7:30 in the evening.", "Supper is at 7:30 pm.", "Supper is at 7:30 am."),
+        ("The bar opens at eight at night.", "The bar opens at 8 pm.", "The bar opens at 8 am."),
+        ("The pool is open 2-6 pm.", "The pool is open from 2 pm to 6 pm.", "The pool is open from 2 am to 6 pm."),
+        ("The bank shuts at noon.", "The bank shuts at 12 pm.", "The bank shuts at 12 am."),
+        ("The bank shuts at five.", "The bank shuts at 5.", "The bank shuts at 5 am."),
         ("The text contains errors.", "The text does not say who wrote it.", "The text does not contain errors."),
         ("The pact was made in Oslo in 1993.", "In Oslo, 1993.", "In Bern, 1975."),
         (
@@ -166,6 +172,12 @@ def test_only_the_assistants_last_text_is_the_answer(support, chat):
     expected = support.score([SOURCE], [HOURS])
     for answers in ([chat], pa.array([chat]), [json.dumps(chat)], [repr(chat)]):
         assert support.score([SOURCE], answers) == expected
+
+
+def test_the_facts_under_two_titles_do_not_mix(support):
+    plans = [{"title": "Basic plan", "text": "Costs $5 a month."}, {"title": "Pro plan", "text": "Costs $20 a month."}]
+    scored = support.score([plans] * 2, ["The Pro plan costs $20 a month.", "The Pro plan costs $5 a month."])
+    assert scored["predicted_label"].to_pylist() == ["supported", "unsupported"]
 
 
 @pytest.mark.parametrize("write", [list, json.dumps])

@@ -23,7 +23,7 @@ _LOCATOR = re.compile(rf"{LINK}|\bdoi:\s?\S+|(?<![\w./-]){_FILE}|\b(?:pp?\.|page
 _LABEL = re.compile(
     r"\W*(?:sources?|references|citations?|bibliography|works cited|further reading)\s*(?::\s*|$)", re.I
 )
-_MOST_WORDS_OF_A_TITLE = 12
+_MOST_WORDS_OF_A_TITLE, _MOST_WORDS_OF_A_NAME = 12, 2
 
 
 def is_heading_of_references(sentence: str) -> bool:
@@ -38,6 +38,7 @@ def looks_like_one(sentence: str, is_listed_as_one: bool) -> bool:
     words = [word for word in rest.split() if not set(terms(word)) <= IDLE_WORDS]
     if not is_listed_as_one:
         return locators > 0 and not words and not re.search(LINK, sentence)
-    is_title = len(words) <= _MOST_WORDS_OF_A_TITLE and not any(word.lstrip("\"“'(")[:1].islower() for word in words)
+    has_capitals = not any(word.lstrip("\"“'(")[:1].islower() for word in words)
+    is_title = len(words) <= (_MOST_WORDS_OF_A_TITLE if has_capitals else _MOST_WORDS_OF_A_NAME)
     has_verb = not {"is", "are", "was", "were", "has", "have", "will"}.isdisjoint(rest.split())
     return (is_title or (locators > 0 and not rest.rstrip().endswith("."))) and not has_verb

@@ -45,6 +45,17 @@ _FIGURE = re.compile(
 _NUMBER_WORD = re.compile(rf"\b(?:half|{_WORD})\b")
 _ISO_DATE = re.compile(r"\b((?:19|20)\d\d)-(0[1-9]|1[0-2])-([0-3]\d)\b")
 _DAY_FIRST = re.compile(rf"\b(\d\d?)(?:st|nd|rd|th)? (?:of )?({_any_of(MONTHS.split())}),? (\d{{4}})\b")
+_PART_OF_DAY = re.compile(r"noon|midday|morning|evening|night", re.IGNORECASE)
+_NAMED_TIME = re.compile(r"\b(?:12(?::00)? )?(noon|midday|midnight)\b(?! [A-Z])")
+_TIME_IN_WORDS = re.compile(
+    rf"(?<![\w:.,])(?P<hour>\d\d?|{_WORD})(?P<minute>:\d\d)?(?: o['’]clock)? (?:in the|at) "
+    r"(?P<part>morning|afternoon|evening|night)\b"
+)
+_RANGE_OF_TIMES = re.compile(
+    r"(?<![\w:.,])(?P<first>[1-9]|1[0-2])(?::\d\d)?"
+    r"(?=(?: ?[-–] ?| to | until )(?P<last>[1-9]|1[0-2])(?::\d\d)? ?(?P<half>[ap])\.?m\b)",
+    re.IGNORECASE,
+)
 _DIGIT = re.compile(r"\d")
 _DOWNWARDS = re.compile(r"\b(?:f[ae]ll|drop|declin|decreas|down|los[st]|shr[aiu]nk|deficit|below|reduc|lower)", re.I)
 _SHORT_SCALES = {"m": 1e6, "b": 1e9}
@@ -69,13 +80,17 @@ class Figure(NamedTuple):
     """Whether its bound leaves the value itself out."""
     per: str | None = None
     usual_unit: Unit | None = None
-    """A source's time that names no half of the day is read as on a 24-hour clock."""
+    """The half of the day that it has, if it is a time that names none."""
 
     def says(self, other: "Figure") -> bool:
         """Whether this figure, of a source, bears the other out."""
         if self.bound * other.bound < 0 or (self.per and other.per and self.per != other.per):
             return False
-        value, unit = self.value, self.unit or self.usual_unit
+        value, unit = self.value, self.unit
+        if other.unit and other.unit.dimension == "clock" and not unit:
+            unit = self.usual_unit or _usual_half(value)
+            if unit is None:
+                return False
         if unit and other.unit and unit != other.unit:
             if unit.dimension != other.unit.dimension or unit.dimension in (*UNCONVERTIBLE, "clock"):
                 return False
@@ -108,10 +123,14 @@ def spelled_alike(sentence: str) -> str:
     return _FIGURE.sub(_spelling, sentence) if _has_a_number(sentence) else sentence
 
 
-def with_dates_in_words(sentence: str) -> str:
-    """Writes 2024-03-04 and 4th March 2024 as March 4, 2024."""
+def with_usual_dates_and_times(sentence: str) -> str:
+    """Writes 2024-03-04 and 4th March 2024 as March 4, 2024, and a time's half of the day as "am" or "pm"."""
+    if _PART_OF_DAY.search(sentence):
+        sentence = _NAMED_TIME.sub(lambda time: "12 am" if time[1].lower() == "midnight" else "12 pm", sentence)
+        sentence = _TIME_IN_WORDS.sub(_with_half, sentence)
     if not _DIGIT.search(sentence):
         return sentence
+    sentence = _RANGE_OF_TIMES.sub(_with_both_halves, sentence)
     sentence = _ISO_DATE.sub(lambda date: f"{MONTHS.split()[int(date[2]) - 1]} {int(date[3])}, {date[1]}", sentence)
     return _DAY_FIRST.sub(r"\2 \1, \3", sentence)
 
@@ -135,6 +154,26 @@ def spelled_as_in(claim: str, evidence: Iterable[str]) -> str:
     return _FIGURE.sub(spelling, claim)
 
 
+def _with_half(time: re.Match[str]) -> str:
+    hour = int(NUMBER_WORDS.get(time["hour"], time["hour"]))
+    is_early = time["part"] == "morning" or (time["part"] == "night" and hour % 12 < 5)
+    return f"{hour}{time['minute'] or ''} {'am' if is_early else 'pm'}" if 1 <= hour <= 12 else time[0]
+
+
+def _with_both_halves(times: re.Match[str]) -> str:
+    """In "2-6 pm" both are in the afternoon, and in "9-5 pm" only the last is."""
+    is_in_order = int(times["first"]) % 12 <= int(times["last"]) % 12
+    half = times["half"].lower() if is_in_order else {"a": "p", "p": "a"}[times["half"].lower()]
+    return f"{times[0]} {half}m"
+
+
+def _usual_half(hour: float, is_of_a_program: bool = False) -> Unit | None:
+    """A time without a half of the day has one only where a 24-hour clock and everyday speech agree."""
+    if 12 <= hour < 24:
+        return _HALVES["p"]
+    return _HALVES["a"] if 7 <= hour < 12 or is_of_a_program else None
+
+
 def _are_put_alike(figure: Figure, other: Figure) -> bool:
     return (figure.bound, bool(figure.unit or figure.usual_unit)) == (other.bound, bool(other.unit or other.usual_unit))
 
@@ -156,11 +195,12 @@ def _figure(found: re.Match[str], may_be_negative: bool) -> Figure:
     bound = (comparison in MORE) - (comparison in LESS)
     if found["hour"]:
         hour = int(found["hour"])
-        by_24_hours = _HALVES["p" if 12 <= hour < 24 else "a"]
         is_of_24_hours = hour > 12 or found["hour"].startswith("0")
-        half = _HALVES.get((found["half"] or "").lower()) or (by_24_hours if is_of_24_hours else None)
+        # Only a program writes 6:0, and it counts 24 hours.
+        usual_half = _usual_half(hour, is_of_a_program=is_of_24_hours or len(found["minute"] or "") == 1)
+        half = _HALVES.get((found["half"] or "").lower()) or (usual_half if is_of_24_hours else None)
         value = (hour % 12 or 12) + int(found["minute"] or 0) / 100
-        return Figure(value, 1e-3, half, bound, False, False, usual_unit=by_24_hours)
+        return Figure(value, 1e-3, half, bound, False, False, usual_unit=usual_half)
 
     number = _number(found)
     scale = (SCALES | _SHORT_SCALES).get((found["scale"] or "").lower(), 1)

@@ -14,7 +14,7 @@ from model.data import literals
 from model.data.splitting import Span, sentences
 from model.scoring.tasks.support import markup
 from model.scoring.tasks.support.fields import statements_of_data
-from model.scoring.tasks.support.figures import with_dates_in_words
+from model.scoring.tasks.support.figures import with_usual_dates_and_times
 from model.scoring.tasks.support.statement import Statement
 
 _DATA_START = re.compile(r"""\{\s*+["']|\[\s*+[{"']""")
@@ -42,7 +42,9 @@ def statements(text: str, longest: int, with_forms: bool = False) -> list[Statem
     data = list(_data_in(text))
     found = [each for value in data for each in statements_of_data(text, value, partial(_of_markup, longest=longest))]
     found += _of_markup(blanked(text, [value.span for value in data]), longest, with_forms)
-    return [each._replace(text=with_dates_in_words(each.text)) for each in sorted(found, key=lambda each: each.span)]
+    return [
+        each._replace(text=with_usual_dates_and_times(each.text)) for each in sorted(found, key=lambda each: each.span)
+    ]
 
 
 def blanked(text: str, spans: Iterable[Span], blank: str = "\n") -> str:

@@ -8,8 +8,10 @@ from model.data import literals, nested
 from model.scoring.evidence import Passage, Place, Source
 from model.scoring.tasks.support import layout
 from model.scoring.tasks.support.figures import figures_in
+from model.scoring.tasks.support.statement import Statement
 
 _LONGEST_SENTENCE = 360
+_MOST_WORDS_OF_A_SUBJECT = 6
 
 
 class LaidOutPassage(Passage):
@@ -20,10 +22,19 @@ class LaidOutPassage(Passage):
         statements = layout.statements(own, _LONGEST_SENTENCE)
         if fields:
             of_fields = text[len(own) :].replace(nested.BEFORE_FIELDS, "\n\n")
-            statements = layout.statements("\n" * len(own) + of_fields, _LONGEST_SENTENCE) + statements
+            about = layout.statements("\n" * len(own) + of_fields, _LONGEST_SENTENCE)
+            statements = about + _under_title(statements, literals.data_in(fields[-1]))
         super().__init__(text, [each.span for each in statements], [each.text for each in statements])
         self.is_data = [bool(each.cells or each.switch) for each in statements]
         self.switches = [each.switch for each in statements if each.switch]
+
+
+def _under_title(statements: list[Statement], fields: object) -> list[Statement]:
+    """Puts a short title before each sentence that does not name it, so that two passages' facts do not mix."""
+    title = str(fields.get("title", "")) if isinstance(fields, dict) else ""
+    if not 0 < len(title.split()) <= _MOST_WORDS_OF_A_SUBJECT:
+        return statements
+    return [each if title in each.text else each._replace(text=f"{title}: {each.text}") for each in statements]
 
 
 class Sources(Source):
