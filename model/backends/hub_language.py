@@ -31,7 +31,7 @@ def _pieces(description: Description) -> list[str]:
     folder = Path(description.folder)
     for path in (*folder.rglob("tokenizer.json"), *folder.rglob("vocab.json")):
         document = description.json(str(path.relative_to(folder)))
-        vocabulary = document["model"].get("vocab", []) if path.name == "tokenizer.json" else document
+        vocabulary = document.get("model", {}).get("vocab", []) if path.name == "tokenizer.json" else document
         return (
             sorted(vocabulary, key=vocabulary.__getitem__)
             if isinstance(vocabulary, dict)

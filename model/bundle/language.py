@@ -51,7 +51,7 @@ _NO_LANGUAGE = re.compile(r"\S*[@#/\\_\d]\S*")
 _LATIN = re.compile(r"[A-Za-zÀ-ɏ]*")
 _BETWEEN_PHRASES = re.compile(r"[,;:|()]")
 # A few words and a colon, at the beginning of a sentence.
-_FIELD_NAME = re.compile(r"(?:^|(?<=\. ))(?:\w+ ){0,2}\w+: ")
+_FIELD_NAME = re.compile(r"(?:^|(?<=[.|] ))(?:\w+ ){0,2}\w+: ")
 
 # Byte-level and SentencePiece vocabularies begin each word with one of these.
 _WORD_MARKS = ("Ġ", "▁")
@@ -78,7 +78,7 @@ class English:
             sentences = texts.sides[:, row]
             own = [texts.sentences.texts[at].as_py()[:_CHARACTERS_READ] for at in sentences]
             suspects = [text for text, suspect in zip(own, is_suspect[sentences], strict=True) if suspect]
-            found[row] = any(map(self._judged, [*suspects, " ".join(own)]))
+            found[row] = any(map(self._judged, [*suspects, " | ".join(own)]))
         return found
 
     def _suspects(self, tokens: Tokens) -> np.ndarray:

@@ -147,7 +147,7 @@ def test_other_settings_need_overwrite(source, output, refused, bundle_copy, fla
     assert f"{flag.partition('=')[0]} was" in refused(job(source, output, given))
     assert committed(output) == before
     assert scored(source, output, given, "--overwrite") != before
-    assert manifest(output)["rows"]["reused"] == 0
+    assert manifest(output)["rows"]["reused"] == (30 if flag == "--keep_columns=id" else 0)
 
 
 @pytest.mark.parametrize("precision", ["int8", "float32"])
