@@ -19,7 +19,7 @@ _WEIGHT_OF_OTHER_SETS = 0.5
 # These decide where the threshold lies. Each other set has a constant of its own, and so tells only the slopes.
 _SETS_OF_THE_CONSTANT = ("ragtruth", "mnli", "contrasts")
 # A check that flags many faithful answers is soon switched off, and one that passes a contradiction is not trusted.
-_COST_OF_A_FALSE_ALARM = {"ragtruth": 1.45, "mnli": 0.6}
+_COST_OF_A_FALSE_ALARM = {"ragtruth": 1.6, "mnli": 0.4}
 _COST_OF_A_CONTRADICTION = 3
 # Without these, one set's habits could turn a sign round: SummEdits' wrong summaries copy more than its right ones.
 _NEVER_HARM = ("entailed", "second_opinion", "entailed_by_best_sentence", "copying")

@@ -215,7 +215,7 @@ def test_the_preview_and_training_reject_the_rows_that_the_job_does(tmp_path, ca
 
 def test_an_odd_json_text_costs_only_its_row(tmp_path):
     contexts = [["One.", "Two."], "Three.", ["a", 3], float("nan"), [], ["Four."]]
-    rows = [{"contexts": own, "answer": {} if own == ["Four."] else "Two."} for own in contexts]
+    rows = [{"contexts": own, "answer": [3] if own == ["Four."] else "Two."} for own in contexts]
     (source := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     table = scored(source, tmp_path / "out", "--task=support", "--max_rejected_fraction=1")
     assert table["contexts"].to_pylist() == [["One.", "Two."], ["Three."], None, []]
