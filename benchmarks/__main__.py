@@ -26,11 +26,12 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(cascade.cascade, strong.cross_encoder, strong.sentence_encoder, strong.passages),
-        *(heads.reranker, heads.classifier, heads.int8),
-        *(learning.examples, learning.many_examples, learning.taught),
+        *(heads.reranker, heads.hard_negatives, heads.classifier, heads.int8),
+        *(learning.examples, learning.unseen_classes, learning.many_examples, learning.taught),
         *(whole_job.peers, quality.peer_accuracy, rates.steady, esim.esim),
         quality.embedded,
-        *(cleaning.wrong_labels, cleaning.duplicate_threshold, cleaning.near_duplicates, cleaning.uneven_classes),
+        *(cleaning.wrong_labels, cleaning.self_audit),
+        *(cleaning.duplicate_threshold, cleaning.near_duplicates, cleaning.uneven_classes),
         *(reading.long_premises, reading.long_texts, reading.languages, reading.multilingual),
         *(support.support, support.support_hub, support.support_speed),
         *(one_column.classify, one_column.embed),

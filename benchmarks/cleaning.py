@@ -15,14 +15,13 @@ import model
 from benchmarks.measure import Bench, seconds_of
 from benchmarks.strong import STRONG
 from model.data.labels import class_indices
-from model.scoring import label_noise
-from model.scoring.label_audit import probability_of_given
+from model.scoring.label_audit import LabelAudit, probability_of_given
 from model.scoring.results import class_probabilities
 from model.scoring.scorer import Scorer
 
 _SHARES = (0, 0.03, 0.1, 0.2)
 _GUIDE = Path(__file__).parents[1] / "docs" / "one-column.md"
-_ROWS_CHECKED = 3000
+_ROWS_CHECKED, _ROWS_AUDITED = 3000, 10_000
 
 
 def wrong_labels(bench: Bench) -> None:
@@ -30,33 +29,74 @@ def wrong_labels(bench: Bench) -> None:
     embedded = model.load(embeddings="none")
     examples = bench.table("classes_banking77_train").to_pandas().groupby("label").sample(10, random_state=0)
     banking = bench.table("classes_banking77_dev")
+    by_name = {name: bench.table(f"classes_{name}_dev") for name in ("banking77", "sst2", "reviews")}
     for name, scorer, table in [
         ("MultiNLI matched", embedded, bench.table("mnli_dev_matched")),
         ("SNLI dev", embedded, bench.table("snli_dev")),
+        ("WANLI", embedded, bench.sample("wanli_train", 20_000)),
         ("Banking77 from examples", model.load(task="classify", examples=examples), banking),
-        ("Banking77 by name", model.load(task="classify", classes=sorted(set(examples["label"]))), banking),
+        *((f"{name} by name", _by_name(table), table) for name, table in by_name.items()),
         (STRONG, model.load(nli_model=STRONG, embeddings="none"), bench.sample("mnli_dev_matched", bench.peer_rows)),
     ]:
         print(name)
         _flip_and_find(scorer, table)
 
 
+def self_audit(bench: Bench) -> None:
+    """Gives a set with a tenth of its labels flipped as its own examples. Cleanlab gets the same vectors."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+
+    for name in ("ag_news", "banking77"):
+        table = bench.sample(f"classes_{name}_train", _ROWS_AUDITED).select(["text", "label"])
+        names, true = np.unique(table["label"].to_numpy(), return_inverse=True)
+        given = _flipped(true, len(names), 0.1, np.random.default_rng(0))
+        table = table.set_column(1, "label", pa.array(names[given]))
+        scorer = model.load(task="classify", examples=table, unreadable_texts="score")
+        ours = class_probabilities(scorer.annotate(table), names.tolist())
+        vectors = model.load(task="embed", unreadable_texts="score").embed(table["text"])
+        print(f"{name}, {len(table):,} rows: {_our_findings(ours, given, true)}")
+        for strength in (1, 10, 100):
+            regression = LogisticRegression(C=strength, max_iter=300)
+            theirs = cross_val_predict(regression, vectors, given, cv=5, method="predict_proba")
+            print(f"  C={strength}: {_cleanlabs_findings(theirs, given, true)}", flush=True)
+
+
+def _by_name(table: pa.Table) -> Scorer:
+    return model.load(task="classify", classes=sorted(set(table["label"].cast(pa.string()).to_pylist())))
+
+
 def _flip_and_find(scorer: Scorer, table: pa.Table) -> None:
-    scored = scorer.annotate(table, errors="null").drop_null()
-    probabilities, classes = class_probabilities(scored, scorer.classes), len(scorer.classes)
-    true = class_indices(list(map(str.lower, scored["label"].to_pylist())), scorer.classes)
+    scored = scorer.annotate(table, errors="null")
+    scored = scored.filter(scored["confidence"].is_valid())
+    true = class_indices(scored["label"].cast(pa.string()).to_pylist(), scorer.classes)
+    probabilities, true = class_probabilities(scored, scorer.classes)[true >= 0], true[true >= 0]
     rng = np.random.default_rng(0)
-    others = (true + rng.integers(1, classes, len(true))) % classes
-    trials = {f"{share:.0%}": np.where(rng.random(len(true)) < share, others, true) for share in _SHARES}
+    trials = {f"{share:.0%}": _flipped(true, len(scorer.classes), share, rng) for share in _SHARES}
     trials["one way"] = np.where(rng.random(len(true)) < 0.15, 0, true)
     for name, given in trials.items():
-        scores, is_flipped = probability_of_given(probabilities, given), given != true
-        found = label_noise.estimate(label_noise.histogram(scores), classes)
-        theirs = find_label_issues(given, probabilities, n_jobs=1)
         print(
-            f"  {name}: {is_flipped.mean():.1%} flipped; estimate {found.share:.1%}, cleanlab's {theirs.mean():.1%}; "
-            f"F1 {_f1(scores < found.cut, is_flipped):.3f}, cleanlab's {_f1(theirs, is_flipped):.3f}"
+            f"  {name}: {_our_findings(probabilities, given, true)}; {_cleanlabs_findings(probabilities, given, true)}"
         )
+
+
+def _flipped(true: np.ndarray, classes: int, share: float, rng: np.random.Generator) -> np.ndarray:
+    others = (true + rng.integers(1, classes, len(true))) % classes
+    return np.where(rng.random(len(true)) < share, others, true)
+
+
+def _our_findings(probabilities: np.ndarray, given: np.ndarray, true: np.ndarray) -> str:
+    flipped = f"{np.mean(given != true):.1%} flipped"
+    found = LabelAudit.of(probabilities, given).noise(list(map(str, range(probabilities.shape[1]))))
+    if not found:
+        return f"{flipped}; no estimate"
+    f1 = _f1(probability_of_given(probabilities, given) < found.cut, given != true)
+    return f"{flipped}; estimate {found.share:.1%} ({found.low:.1%} to {found.high:.1%}), F1 {f1:.3f}"
+
+
+def _cleanlabs_findings(probabilities: np.ndarray, given: np.ndarray, true: np.ndarray) -> str:
+    found = find_label_issues(given, probabilities, n_jobs=1)
+    return f"cleanlab's {found.mean():.1%}, F1 {_f1(found, given != true):.3f}"
 
 
 def _f1(found: np.ndarray, wanted: np.ndarray) -> float:

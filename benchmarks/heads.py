@@ -45,6 +45,19 @@ def reranker(bench: Bench) -> None:
         print(f"{name}: {rates[name]:.1f} pairs/s; nDCG@10 {found['ndcg_at_10']:.4f}; ROC AUC {found['roc_auc']:.4f}")
 
 
+def hard_negatives(bench: Bench) -> None:
+    """Knows one relevant passage of each query. TREC's judgements tell of the best one that scores a margin lower."""
+    scored = model.load(task="rank", rank_model=RERANKER).annotate(bench.table("relevance_trec_dl19_dev")).to_pandas()
+    relevant = scored[scored["label"] == 1]
+    known = {"the best scored": relevant.sort_values("score").groupby("query").tail(1), "each in turn": relevant}
+    for name, positives in known.items():
+        pairs = positives.reset_index().merge(scored, on="query", suffixes=("_known", ""))
+        for margin in (0, 2, 4, 6, 8, 10):
+            lower = pairs[pairs["score"] < pairs["score_known"] - margin]
+            by_query = lower.sort_values("score").groupby("index").tail(1).groupby("query")["label"].mean()
+            print(f"{name}, margin {margin}: {by_query.mean():.0%} are relevant, in {len(by_query)} queries")
+
+
 def classifier(bench: Bench) -> None:
     """Once loaded, on SST-2. The pipeline does not sort by length, so the texts come sorted."""
     import transformers

@@ -1,5 +1,6 @@
 """Classes that are learned from examples, and from a strong model."""
 
+import itertools
 import json
 import time
 from collections.abc import Callable
@@ -40,6 +41,20 @@ def examples(bench: Bench) -> None:
             results = pandas.DataFrame([_trial(fit, drawn, dev) for drawn in draws])
             figures = "; ".join(f"{measure} {value:,.3f}" for measure, value in results.mean().items())
             print(f"{name}, {learner}: {figures}", flush=True)
+
+
+def unseen_classes(bench: Bench) -> None:
+    """Leaves a quarter of Banking77's classes out of the examples, so that their rows are out of scope."""
+    train, dev = (bench.table(f"classes_banking77_{split}").to_pandas() for split in ("train", "dev"))
+    for encoder, count in itertools.product((None, ENCODER), (10, 50)):
+        trials = []
+        for seed in range(_DRAWS):
+            unseen = train["label"].drop_duplicates().sample(frac=0.25, random_state=seed)
+            drawn = train[~train["label"].isin(unseen)].sample(frac=1, random_state=seed).groupby("label").head(count)
+            labels = dev["label"].mask(dev["label"].isin(unseen), _NO_CLASS)
+            trials.append(_trial(partial(_ours, encoder), drawn, dev.assign(label=labels)))
+        means = pandas.DataFrame(trials)[["ROC AUC of in_scope", "kept", "caught"]].mean()
+        print(f"{encoder or 'embedded'}, {count} a class: {means.round(3).to_dict()}", flush=True)
 
 
 def many_examples(bench: Bench) -> None:

@@ -157,6 +157,7 @@ def _counted(run: Run, notes: PartNotes) -> Summary:
     summary, provenance, part = replace(notes.summary), notes.provenance, notes.slice.part
     by_class = summary.predictions.items()
     summary.predictions_by_file = Counter({(notes.slice.file_id, index): rows for index, rows in by_class})
+    summary.out_of_scope_by_file = Counter({notes.slice.file_id: summary.out_of_scope})
     if part in run.plan.new_parts:
         summary.new_reasons = summary.reasons
     if provenance.method != run.job.scorer.task.method:

@@ -20,7 +20,7 @@ from model.errors import InputError
 from model.scoring.learning.fitted import Fitted
 from model.scoring.outcome import Outcome
 from model.scoring.resolving import resolve
-from model.scoring.scorer import Scorer
+from model.scoring.scorer import Labels, Scorer
 from model.scoring.settings import Settings
 from model.scoring.spec import ScorerSpec
 from pipeline.input.footers import extended
@@ -111,7 +111,7 @@ class _Score(beam.DoFn):
         empty = [name for name in choice.rivals(table.column_names) if has_no_values(table[name])]
         texts = choice.resolve(table.schema, "the table", empty).texts
         kept = table.select(self._kept(table.column_names))
-        outcome = self._outcome(choice.texts_in(table, texts))
+        outcome = self._outcome(choice.texts_in(table, texts), choice.label_column(table.schema).read(table))
         if not outcome.accepted.all() and not self._with_rejected:
             row = int(outcome.accepted.argmin())
             raise _unscorable(table.slice(row, 1), outcome.reasons[row])
@@ -124,7 +124,7 @@ class _Score(beam.DoFn):
     def _rows(self, rows: list[Any]) -> Iterator[tuple[bool, Any]]:
         """Only the texts pass through Arrow, so other values stay the objects that they were."""
         records = [row if isinstance(row, dict) else row._asdict() for row in rows]
-        outcome = self._outcome(self._texts_of(records))
+        outcome = self._outcome(self._texts_of(records), self._labels_of(records))
         scores = iter(outcome.scores.rename_columns(self._added).to_pylist())
         choice, kept_of = self._spec.hints.columns, cache(self._kept)
         for row, record, reason in zip(rows, records, outcome.reasons, strict=True):
@@ -161,12 +161,20 @@ class _Score(beam.DoFn):
             columns.append(with_titles(texts, role.of_values(titles)) if role.has_title else texts)
         return columns
 
+    def _labels_of(self, records: list[dict[str, Any]]) -> Labels:
+        """Only examples are scored otherwise for having one."""
+        if not self._lesson:
+            return ()
+        choice = self._spec.hints.columns
+        column_in = cache(lambda names: choice.label_column(pa.schema(dict.fromkeys(names, pa.null()))))
+        return [column_in(tuple(record)).of_record(record) for record in records]
+
     def _kept(self, names: Sequence[str]) -> list[str]:
         added = [*self._added, self._reason] if self._with_rejected else self._added
         return kept_columns(names, self._spec.settings.keep_columns, added)
 
-    def _outcome(self, texts: list[pa.ChunkedArray]) -> Outcome:
-        outcome = self._scorer.outcome(texts)
+    def _outcome(self, texts: list[pa.ChunkedArray], labels: Labels) -> Outcome:
+        outcome = self._scorer.outcome(texts, labels)
         count_rows(outcome)
         return outcome
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from model.data.batching import packed
 from model.data.formats.base import SLICE_ROWS
 from model.scoring.outcome import Outcome
-from model.scoring.scorer import Scorer
+from model.scoring.scorer import Labels, Scorer
 from model.scoring.spec import ScorerSpec
 from pipeline.input.pieces import Piece, ScoredPieces
 from pipeline.job import Job
@@ -46,7 +46,8 @@ def score_pieces(
 ) -> ScoredPieces:
     for batch in packed(pieces, lambda piece: piece.share_of_batch):
         with pace.turn():
-            whole = _in_steps(scorer, _joined_texts(batch), pace, on_step)
+            labels = [label for piece in batch for label in piece.labels]
+            whole = _in_steps(scorer, _joined_texts(batch), labels, pace, on_step)
         for piece, outcome in zip(batch, whole.cut(map(len, batch)), strict=True):
             yield piece, _blanked(piece.explained(outcome), job.blank_columns(piece.left_out))
 
@@ -59,13 +60,15 @@ def _joined_texts(batch: list[Piece]) -> list[pa.ChunkedArray]:
     return joined
 
 
-def _in_steps(scorer: Scorer, texts: list[pa.ChunkedArray], pace: Pace, on_step: Callable[[Outcome], None]) -> Outcome:
+def _in_steps(
+    scorer: Scorer, texts: list[pa.ChunkedArray], labels: Labels, pace: Pace, on_step: Callable[[Outcome], None]
+) -> Outcome:
     steps: list[Outcome] = []
     done = 0
     # Even no rows take a step, which gives the columns.
     while not steps or done < len(texts[0]):
         started, rows = time.monotonic(), slice(done, done + pace.rows)
-        step = scorer.outcome([column[rows] for column in texts])
+        step = scorer.outcome([column[rows] for column in texts], labels[rows])
         pace.took(len(step.reasons), time.monotonic() - started)
         on_step(step)
         steps.append(step)

@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from model.data import nested
+from model.data.label_column import LabelColumn
 from model.data.text import Column, as_bytes, as_passages, with_titles
 from model.errors import InputError
-
-_NO_LABEL = {"", "-", "nan"}
 
 
 class Role(NamedTuple):
@@ -165,13 +164,14 @@ class ColumnChoice:
         named = [name for name in present if is_text(schema.field(name).type) or _label_names(schema, name)]
         name = next(iter(named or present), None)
         if name is None:
-            return LabelColumn(None, ())
-        return LabelColumn(name, self.label_names or _label_names(schema, name), _steps(self.label, name))
+            return LabelColumn(None)
+        verdict = "answer" if "answer" in schema.names and name != "answer" else None
+        return LabelColumn(name, self.label_names or _label_names(schema, name), _steps(self.label, name), verdict)
 
     def grade_column(self, schema: pa.Schema) -> "LabelColumn":
         """Finds how relevant each row is. A label column that the user names says that too."""
         present = [match for name in ("grade", "relevance") for match in _spellings(schema.names, name)]
-        return LabelColumn(present[0] if present and not self.label else None, ())
+        return LabelColumn(present[0] if present and not self.label else None)
 
     def resolve(self, schema: pa.Schema, source: str, empty: Collection[str] = ()) -> "Columns":
         texts = self.text_columns(schema.names, source, empty)
@@ -192,46 +192,6 @@ class ColumnChoice:
         return Columns(texts, label, self.grade_column(schema), self.title_column(schema.names, texts))
 
 
-class LabelColumn(NamedTuple):
-    name: str | None
-    integers: tuple[str, ...]
-    """What 0, 1, ... stand for, where the user or the file says."""
-    steps: Sequence[str] = ()
-
-    def read(self, table: pa.Table) -> list[str | None]:
-        """Gives each row's class name in lower case, or None where it has none."""
-        spelled = self.spelled(table)
-        names = {name: None if name in (None, "-1") else fold(name) for name in set(spelled)}
-        return [names[name] for name in spelled]
-
-    def spelled(self, table: pa.Table) -> list[Any]:
-        """Gives each row's class name as it is written, or None. Here -1 is a class, unless the classes have names."""
-        if self.name is None:
-            return [None] * len(table)
-        column = nested.column_inside(table[self.name], self.steps)
-        if isinstance(column, list):
-            values = [value if isinstance(value, str | int | float) else None for value in column]
-        elif is_text(column.type):
-            values = column.cast(pa.large_binary()).to_pylist()
-        elif _is_number(column.type):
-            values = column.to_pylist()
-        else:
-            return [None] * len(table)
-        names = {value: self._class_name(value) for value in set(values)}
-        return [names[value] for value in values]
-
-    def _class_name(self, value: bytes | str | float | None) -> str | None:
-        """A whole number is the same label as an integer, a float or a CSV cell."""
-        name = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip().strip("\ufeff")
-        if (whole := name.removesuffix(".0")).removeprefix("-").isdecimal():
-            name = whole
-        index = {"false": "0", "true": "1"}.get(fold(name), name)
-        if index.isdecimal() and len(index) < 10 and int(index) < len(self.integers):
-            return self.integers[int(index)]
-        is_missing = value is None or fold(name) in _NO_LABEL or (name == "-1" and self.integers)
-        return None if is_missing else name
-
-
 class Columns(NamedTuple):
     """The names as one file spells them."""
 
@@ -242,7 +202,7 @@ class Columns(NamedTuple):
 
     @property
     def names(self) -> list[str | None]:
-        return [*self.texts, self.label.name, self.grade.name, self.title]
+        return [*self.texts, self.label.name, self.label.verdict, self.grade.name, self.title]
 
 
 def fold(name: str) -> str:
@@ -342,10 +302,6 @@ def _as_bytes(value: Any) -> bytes | None:
 
 def _has_any(names: Sequence[str], candidates: Sequence[str]) -> bool:
     return not set(map(fold, names)).isdisjoint(map(fold, candidates))
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
 def _spellings(names: Sequence[str], wanted: str) -> list[str]:

@@ -30,7 +30,7 @@ def column(frame: Any, name: str) -> Any:
     return frame.to_series(at).to_arrow() if _library(frame) == "polars" else frame.column(at)
 
 
-def as_arrow(frame: Any, name: str) -> pa.Table:
+def _as_arrow(frame: Any, name: str) -> pa.Table:
     """Gives a table of that one column, with any categories spelled out."""
     if isinstance(frame, pa.Table):
         table = frame.select([name])
@@ -41,6 +41,17 @@ def as_arrow(frame: Any, name: str) -> pa.Table:
         except pa.ArrowException as error:
             raise InputError(f"the column {name!r} mixes kinds of value ({error}); make them all text") from None
     return table.cast(without_dictionaries(table.schema).with_metadata(table.schema.metadata or {}))
+
+
+def labels(frame: Any, choice: ColumnChoice) -> list[str | None] | None:
+    """Gives each row's label as it is written, or None if the frame has no column of them."""
+    found = choice.label_column(pa.schema([(name, pa.null()) for name in column_names(frame)]))
+    if not found.name:
+        return None
+    table = _as_arrow(frame, found.name)
+    if found.verdict:
+        table = table.append_column(found.verdict, _as_arrow(frame, found.verdict)[0])
+    return choice.label_column(table.schema).spelled(table)
 
 
 def texts(frame: Any, choice: ColumnChoice) -> list[Any]:

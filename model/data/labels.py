@@ -1,10 +1,10 @@
 """Matches given labels to a model's classes, where one side may tell fewer classes apart than the other."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from model.data.columns import fold
+from model.data.label_column import is_missing, label_key, tidy
 
 UNLABELLED, UNKNOWN_CLASS, NOT_ENTAILED = -1, -2, -3
 """The last is `not_entailment` beside a model that tells neutral from contradiction."""
@@ -22,9 +22,9 @@ _SYNONYMS = {
 
 
 def class_indices(labels: Sequence[str | None], classes: Sequence[str]) -> np.ndarray:
-    """By name alone: a bare 0 matches only a class called "0"."""
-    names = tuple(map(fold, classes))
-    indices: dict[str | None, int] = {None: UNLABELLED}
+    """By name alone: a bare 0 matches only a class called "0". A mark for a missing value, or -1, is no label."""
+    names = tuple(map(tidy, classes))
+    indices: dict[str, int] = {}
     if names == THREE_WAY:
         indices |= dict.fromkeys(_NOT_ENTAILED_NAMES, NOT_ENTAILED)
     for index, synonyms in enumerate(_SYNONYMS.get(names, ())):  # type: ignore[arg-type]
@@ -33,11 +33,20 @@ def class_indices(labels: Sequence[str | None], classes: Sequence[str]) -> np.nd
     for letter, name in _LETTERS.items():
         if name in indices:
             indices.setdefault(letter, indices[name])
-    return np.array([indices.get(label, UNKNOWN_CLASS) for label in labels], np.int64)
+    by_key = {label_key(name): index for name, index in indices.items()}
+
+    def index_of(label: str | None) -> int:
+        if label is None:
+            return UNLABELLED
+        return by_key.get(label_key(label), UNLABELLED if is_missing(label) or label == "-1" else UNKNOWN_CLASS)
+
+    found = {label: index_of(label) for label in set(labels)}
+    return np.array([found[label] for label in labels], np.int64)
 
 
-def spelled_out(labels: set[str]) -> set[str]:
+def spelled_out(names: Iterable[str]) -> set[str]:
     """Gives the class names that ANLI's letters stand for, and any other set of labels as it is."""
+    labels = set(names)
     return {_LETTERS[label] for label in labels} if labels <= _LETTERS.keys() else labels
 
 

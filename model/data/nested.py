@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,8 @@ def value_inside(value: Any, steps: Sequence[str]) -> Any:
 
 def python_values(column: Column) -> list[Any]:
     """A value with bytes that are not UTF-8 becomes such bytes, so that only its own row is rejected."""
+    with suppress(UnicodeError):
+        return column.to_pylist(maps_as_pydicts="lossy")
     values = []
     for cell in column:
         try:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from model import storage
-from model.data.columns import fold
+from model.data.label_column import label_key
 
 MOST_CLASSES = 1000
 
@@ -35,7 +35,7 @@ def class_list(given: Any) -> ClassList:
     ):
         raise ValueError("give a list of names, or a description in plain text for each name")
     classes = tuple((name.strip(), description.strip() or name.strip()) for name, description in items)
-    if len({fold(name) for name, _ in classes}) < len(classes):
+    if len({label_key(name) for name, _ in classes}) < len(classes):
         raise ValueError("two classes have the same name; keep one, or rename it")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"there are more than {MOST_CLASSES:,} classes; use --task=embed and search the vectors")

@@ -27,7 +27,9 @@ class LabelAudit:
     reliability: np.ndarray = field(default_factory=metrics.empty_table)
     two_way_reliability: np.ndarray = field(default_factory=metrics.empty_table)
     given_scores: Counter[int] = field(default_factory=Counter)
-    """A histogram of the probabilities of the given labels. The parts of an earlier release have none."""
+    """A histogram of the probabilities of the given labels."""
+    class_scores: Counter[label_noise.Cell] = field(default_factory=Counter)
+    """A coarser one of those of all classes."""
 
     @classmethod
     def of(cls, probabilities: np.ndarray, labels: np.ndarray, predicted: np.ndarray | None = None) -> "LabelAudit":
@@ -43,6 +45,7 @@ class LabelAudit:
             metrics.reliability(confidence, given == predicted),
             metrics.reliability(np.where(predicted == 0, of_first, 1 - of_first), (given == 0) == (predicted == 0)),
             label_noise.histogram(probability_of_given(probabilities, given)),
+            label_noise.cells(probabilities, given),
         )
 
     def __add__(self, other: "LabelAudit") -> "LabelAudit":
@@ -51,6 +54,7 @@ class LabelAudit:
             self.reliability + other.reliability,
             self.two_way_reliability + other.two_way_reliability,
             self.given_scores + other.given_scores,
+            self.class_scores + other.class_scores,
         )
 
     @property
@@ -65,6 +69,17 @@ class LabelAudit:
         for (given, predicted), rows in self.confusion.items():
             folded[int(given != 0), int(predicted != 0)] += rows
         return Comparison(TWO_WAY, folded, self.two_way_reliability)
+
+    def noise(self, classes: Sequence[str]) -> label_noise.LabelNoise | None:
+        """Gives None if it cannot tell how many labels are wrong."""
+        compared, confusion, _ = self.comparison(classes)
+        scores = self.class_scores
+        if len(compared) < len(classes):
+            scores = label_noise.of_first_class_and_the_rest(scores)
+        if not scores or not label_noise.beats_the_majority(confusion):
+            return None
+        accuracy = sum(confusion[label, label] for label in range(len(compared))) / self.labelled
+        return label_noise.estimate(scores, self.given_scores, len(compared), accuracy)
 
     def measures(self, classes: Sequence[str]) -> dict[str, Any]:
         comparison = self.comparison(classes)

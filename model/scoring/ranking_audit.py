@@ -116,7 +116,7 @@ def ranking_lines(measures: dict[str, Any]) -> list[str]:
 
 def _numbers(labels: Sequence[str | None]) -> np.ndarray:
     """Gives NaN for a label that says nothing of relevance."""
-    values = {label: _number(label or "") for label in set(labels)}
+    values = {label: _number(label if label and label != "-1" else "") for label in set(labels)}
     return np.array([values[label] for label in labels], np.float64)
 
 

@@ -65,7 +65,9 @@ def model_fingerprint(record: Recorded) -> str:
 
 
 def deciding_results(record: Recorded) -> Recorded:
-    """Gives a record with the audit's settings unset."""
+    """Gives a record with the audit's settings unset. With examples there are none, since a label holds a row out."""
+    if record.get("examples"):
+        return record
     unset = {
         item.name: item.default for item, declaration in declared(Settings) if declaration.decides == Decides.AUDIT
     }

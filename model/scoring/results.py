@@ -134,6 +134,10 @@ class Results:
         return self.answer.desired if isinstance(self.answer, Classes) else None
 
     @property
+    def has_scope(self) -> bool:
+        return any(detail.name == IN_SCOPE for detail in self.details)
+
+    @property
     def has_independent_classes(self) -> bool:
         return isinstance(self.answer, Classes) and self.answer.are_independent
 

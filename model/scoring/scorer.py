@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,11 +14,13 @@ from model.backends.loading import load_models
 from model.data import frames
 from model.data.columns import kept_columns
 from model.data.formats.base import SLICE_ROWS
+from model.data.labels import class_indices
 from model.data.text import Column, Texts
 from model.errors import InputError
 from model.scoring import cascade
 from model.scoring.embedding_types import EMBEDDING_TYPES
 from model.scoring.learning.fitted import Fitted
+from model.scoring.learning.held_out import MaybeLabelled
 from model.scoring.learning.lesson import learn_from_examples
 from model.scoring.learning.promise import Promise
 from model.scoring.outcome import Outcome
@@ -31,6 +34,7 @@ from model.scoring.tuning import Tuning, of_three_stages, of_two_stages
 from model.scoring.windows import InWindows, mean_direction
 
 Frame = TypeVar("Frame")
+Labels = Sequence[str | None]
 TextsLike = Iterable[Any] | Column
 
 NOT_FINITE = "the model's result is not a number"
@@ -80,7 +84,9 @@ class Scorer:
         settings = self._spec.settings
         added = [settings.column_prefix + name for name in self._spec.results.columns]
         kept = kept_columns(frames.column_names(frame), settings.keep_columns, added)
-        scores = self._scores(frames.texts(frame, self._spec.hints.columns), errors)
+        choice = self._spec.hints.columns
+        labels = frames.labels(frame, choice) if self.lesson else None
+        scores = self._scores(frames.texts(frame, choice), errors, labels or ())
         return frames.extended(frame, kept, scores.rename_columns(added))
 
     def embed(self, texts: TextsLike) -> np.ndarray:
@@ -90,9 +96,13 @@ class Scorer:
         column = scores.column(0).combine_chunks()
         return column.flatten().to_numpy(zero_copy_only=False, writable=True).reshape(-1, column.type.list_size)
 
-    def outcome(self, columns: Sequence[Column]) -> Outcome:
-        """Scores one batch. A row that cannot be scored gets a reason."""
+    def outcome(self, columns: Sequence[Column], labels: Labels = ()) -> Outcome:
+        """Scores one batch. A row that cannot be scored gets a reason. An example with a label is held out."""
         prepared, reasons = self.prepare(columns)
+        if self.lesson and any(labels):
+            has_label = class_indices(labels, self.classes)[reasons == ""] >= 0
+            questions = MaybeLabelled(prepared.questions.sentences, prepared.questions.sides, has_label)
+            prepared = replace(prepared, questions=questions)
         answers, vectors = self._answers(prepared), self._vectors(prepared)
         values = answers.columns | vectors.columns | {TRUNCATED: answers.is_truncated | vectors.is_truncated}
         scores = pa.table({name: values[name] for name in self._spec.results.columns})
@@ -119,10 +129,9 @@ class Scorer:
         reasons[reasons == ""] = foreseen
         return reasons
 
-    def outcome_in_batches(self, columns: Sequence[Column]) -> Outcome:
-        starts = range(0, max(len(columns[0]), 1), SLICE_ROWS)
-        batches = ([column[start : start + SLICE_ROWS] for column in columns] for start in starts)
-        return Outcome.joined([self.outcome(batch) for batch in batches])
+    def outcome_in_batches(self, columns: Sequence[Column], labels: Labels = ()) -> Outcome:
+        batches = (slice(start, start + SLICE_ROWS) for start in range(0, max(len(columns[0]), 1), SLICE_ROWS))
+        return Outcome.joined([self.outcome([column[rows] for column in columns], labels[rows]) for rows in batches])
 
     def prepare(self, columns: Sequence[Column]) -> tuple[Prepared, np.ndarray]:
         return self._task.prepare(columns, self._models)
@@ -168,9 +177,9 @@ class Scorer:
         course, wanted = self._task.course, self._spec.settings.agreement or 0
         return Promise(course, self._models.get(ENCODER), self.stages, wanted) if course else None
 
-    def _scores(self, given: list[TextsLike], errors: str) -> pa.Table:
+    def _scores(self, given: list[TextsLike], errors: str, labels: Labels = ()) -> pa.Table:
         columns = self._as_columns(given, is_strict=errors == "raise")
-        outcome = self.tuned(self.tuning_for(columns)).outcome_in_batches(columns)
+        outcome = self.tuned(self.tuning_for(columns)).outcome_in_batches(columns, labels)
         if outcome.accepted.all():
             return outcome.scores
         if errors == "null":

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from model.data.columns import find_column, fold, is_list
 from model.data.discovery import Found
 from model.data.formats.base import Hints
+from model.data.label_column import classes_among, label_key
 from model.data.labels import NOT_ENTAILED, UNKNOWN_CLASS, class_indices, spelled_out
 from model.data.sampling import LABEL, read_rows
 from model.data.sources import Source, surveyed
@@ -37,7 +38,12 @@ class Dataset:
 
     @property
     def label_names(self) -> set[str]:
-        return spelled_out(set(self.table[LABEL].drop_null().unique().to_pylist()))
+        labels = sorted(self.table[LABEL].drop_null().unique().to_pylist())
+        try:
+            classes = classes_among(labels) - {"-1"}
+        except ValueError as error:
+            raise InputError(f"{error}; give each row one") from None
+        return spelled_out({label_key(label): label for label in labels if label_key(label) in classes}.values())
 
     @property
     def teacher_classes(self) -> set[str]:

@@ -81,7 +81,8 @@ def _quality(spec: ScorerSpec, table: pa.Table) -> list[str]:
     if not has_labels and not (results.score and np.isfinite(grades).any()):
         raise InputError("there are no labels and no `score` column to measure against; see --label_column")
     labels = known_labels(table, results.classes) if results.classes else None
-    outcome = Scorer(spec).outcome_in_batches([table[role.name] for role in spec.task.roles])
+    texts = [table[role.name] for role in spec.task.roles]
+    outcome = Scorer(spec).outcome_in_batches(texts, table[LABEL].to_pylist())
     accepted = outcome.accepted
     if not accepted.any():
         raise InputError(f"no row can be scored: {outcome.reasons[0]}")

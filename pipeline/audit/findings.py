@@ -35,6 +35,8 @@ def measures(summary: Summary, results: Results) -> dict[str, Any]:
         "escalated": summary.escalated,
     }
     found |= {detail.if_empty: summary.empty[detail.if_empty] for detail in results.details if detail.if_empty}
+    if results.has_scope:
+        found["out_of_scope"] = summary.out_of_scope
     if results.stages == 3:
         found["escalated_twice"] = summary.escalated_twice
     if results.has_independent_classes:

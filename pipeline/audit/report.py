@@ -10,7 +10,7 @@ import numpy as np
 from model.scoring.results import Results, Score
 from model.scoring.tasks.base import Quotes
 from pipeline.audit.summary import CONFIDENCE_BINS, SIMILARITY_BINS, Example, Summary
-from pipeline.audit.wrong_labels import listed_issues
+from pipeline.audit.wrong_labels import in_words, listed_issues
 
 _ISSUES_SHOWN, _FILES_SHOWN, _CLASSES_SHOWN = 15, 14, 6
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96)
@@ -63,6 +63,7 @@ def render_report(manifest: dict[str, Any], summary: Summary, results: Results, 
         similarities=np.atleast_1d(summary.similarities).tolist(),
         thresholds=_kept_by_threshold(summary) if has_verdicts else [],
         reliability=list(zip(confidence / rows, right / rows, rows / rows.max(initial=1), strict=True)),
+        wrong_labels=in_words(manifest.get("label_noise")),
         issues=listed_issues(summary, results)[:_ISSUES_SHOWN],
     )
 
@@ -71,7 +72,10 @@ def _shares_by_file(inputs: list[dict[str, Any]], classes: list[str]) -> list[tu
     table = []
     for entry in sorted(inputs, key=lambda entry: entry["path"])[-_FILES_SHOWN:]:
         if rows := sum(entry["predictions"].values()):
-            table.append((entry["path"], rows, [entry["predictions"].get(name, 0) / rows for name in classes]))
+            counts = [entry["predictions"].get(name, 0) for name in classes]
+            if "out_of_scope" in entry:
+                counts.append(entry["out_of_scope"])
+            table.append((entry["path"], rows, [count / rows for count in counts]))
     return table
 
 

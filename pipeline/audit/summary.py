@@ -16,6 +16,7 @@ from model.scoring.outcome import Outcome
 from model.scoring.ranking_audit import RankingAudit
 from model.scoring.results import (
     ESCALATED,
+    IN_SCOPE,
     SIMILARITY,
     STAGE,
     TRUNCATED,
@@ -54,6 +55,7 @@ class Summary:
     other_language: int = 0
     escalated: int = 0
     escalated_twice: int = 0
+    out_of_scope: int = 0
     unknown_labels: int = 0
     """Rows whose label is none of the model's classes."""
     reasons: Counter[str] = field(default_factory=Counter)
@@ -74,6 +76,7 @@ class Summary:
     """The number of rows for each class that occurs, by its index."""
     predictions_by_file: Counter[tuple[str, int]] = field(default_factory=Counter)
     """The same, by the id of each input file too."""
+    out_of_scope_by_file: Counter[str] = field(default_factory=Counter)
     likely: Counter[int] = field(default_factory=Counter)
     """Where a row can have several classes, the number of rows that score at least 0.5 for each."""
     confidences: np.ndarray = field(default_factory=metrics.empty_table)
@@ -132,6 +135,7 @@ def summarise(piece: Piece, outcome: Outcome, results: Results, first_row_in_par
         other_language=int(outcome.in_other_language.sum()),
         escalated=int(column(ESCALATED).sum()),
         escalated_twice=int((column(STAGE) == 3).sum()),
+        out_of_scope=int((column(IN_SCOPE) < 0.5).sum()),
         # A reason may end with a line number.
         reasons=Counter(reason.partition(" (")[0] for reason in outcome.reasons[~outcome.accepted]),
         rejected_by_part=+Counter({piece.slice.part: len(piece) - len(rows)}),

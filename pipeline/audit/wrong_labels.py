@@ -3,7 +3,7 @@
 from typing import Any
 
 from model.scoring import label_noise
-from model.scoring.results import Results
+from model.scoring.results import Classes, Results
 from pipeline.audit.summary import Example, Summary
 
 NO_BETTER_THAN_THE_MAJORITY = (
@@ -29,11 +29,23 @@ def issue_counts(summary: Summary, results: Results) -> dict[str, int]:
 
 
 def noise(summary: Summary, results: Results) -> dict[str, Any] | None:
-    audit = summary.audit
-    if not _beats_the_majority(summary, results) or results.has_independent_classes or not audit.given_scores:
-        return None
-    found = label_noise.estimate(audit.given_scores, classes=len(audit.comparison(results.classes).classes))
-    return {"share": found.share, "cut": found.cut, "rows": round(found.share * audit.labelled)}
+    answer = results.answer
+    has_every_score = isinstance(answer, Classes) and (answer.writes_scores or len(answer.names) == 2)
+    found = summary.audit.noise(results.classes) if has_every_score and not results.has_independent_classes else None
+    return found._asdict() | {"rows": round(found.share * summary.audit.labelled)} if found else None
+
+
+def in_words(noise: dict[str, Any] | None) -> str:
+    """Says what the manifest's `label_noise` means."""
+    if not noise:
+        return (
+            "cannot tell how many are wrong: that takes more labels, or a model that is surer of them, with every score"
+        )
+    if not noise["cut"]:
+        return f"at most about {noise['high']:.1%} are wrong, and perhaps none; there is no cut"
+    return "about {share:.1%} are wrong, or from {low:.1%} to {high:.1%}; that many have a score below {cut:g}".format(
+        **noise
+    )
 
 
 def _beats_the_majority(summary: Summary, results: Results) -> bool | None:

@@ -50,7 +50,7 @@ def preview(job: Job, beam_arguments: Sequence[str]) -> None:
     wanted = job.request.preview or 0
     measured = read_rows(sources, job.choice, max(wanted, _ROWS_MEASURED))
     piece = _random_piece(job, measured, wanted, sources[0])
-    outcome = piece.explained(scorer.outcome(piece.texts))
+    outcome = piece.explained(scorer.outcome(piece.texts, piece.labels))
     summary = summarise(piece, outcome, job.scorer.results, first_row_in_part=0)
     measures = findings.measures(summary, job.scorer.results)
     warnings = findings.warnings(summary, job.scorer) + findings.changed_types(sources, schema)

@@ -14,6 +14,7 @@ from model.scoring.ranking_audit import ranking_lines
 from model.scoring.results import CONFIDENCE, PREDICTED
 from model.scoring.settings import Settings
 from model.terminal import show
+from pipeline.audit import wrong_labels
 from pipeline.job import SAMPLE, Job
 from pipeline.output.folder import LABEL_ISSUES, MANIFEST, REJECTED, REPORT, Folder
 
@@ -23,7 +24,7 @@ _SAMPLE_ROWS, _MOST_CLASSES = 6, 8
 def show_lesson(job: Job, lesson: Fitted | None, confidence_on_input: float | None = None) -> None:
     course = job.scorer.task.course
     if lesson and course and course.examples:
-        show([*lesson_lines(lesson, course.examples.value, confidence_on_input), ""])
+        show([*lesson_lines(lesson, course, course.examples.value, confidence_on_input), ""])
 
 
 def summary_lines(job: Job) -> list[str]:
@@ -42,10 +43,8 @@ def summary_lines(job: Job) -> list[str]:
         facts["Rejected"] = folder.path(REJECTED)
     if manifest["aside"]["parts"]:
         facts["Aside"] = _aside(manifest["aside"])
-    if noise := manifest.get("label_noise"):
-        facts["Labels"] = f"about {noise['share']:.1%} are wrong, if the scores are calibrated"
-        if noise["cut"]:
-            facts["Labels"] += f"; that many have a score below {noise['cut']:g}"
+    if "label_noise" in manifest:
+        facts["Labels"] = wrong_labels.in_words(manifest["label_noise"])
     if issues := manifest.get("label_issues"):
         facts["Audit"] = _audit(issues["listed"], issues["left_out"], folder.path(LABEL_ISSUES))
     facts["Report"] = folder.path(REPORT)
@@ -65,6 +64,9 @@ def verdict_facts(
     if "without_claims" in measures:
         rows = measures["without_claims"]
         facts["No claim"] = f"{rows:,} rows ({rows / scored:.1%}) state nothing, and count as supported"
+    if "out_of_scope" in measures:
+        rows = measures["out_of_scope"]
+        facts["No class"] = f"{rows:,} rows ({rows / scored:.1%}) are out of scope, with in_scope below 0.5"
     if "score_quantiles" in measures:
         facts["Score"] = "median {50%:.3g}; nine rows in ten are from {5%:.3g} to {95%:.3g}".format(
             **measures["score_quantiles"]

@@ -66,7 +66,8 @@ def upgraded_receipt(receipt: Document) -> Document:
     if receipt["format_version"] < 3:
         receipt = _receipt_in_format_3(receipt)
     texts = receipt["texts"][0] if receipt["texts"] else None
-    return receipt | {"slice": _with_time(receipt["slice"], {}), "texts": texts, "first_texts": None, "columns": None}
+    unknown: Document = {"first_texts": None, "columns": None, "out_of_scope": 0, "class_scores": []}
+    return receipt | unknown | {"slice": _with_time(receipt["slice"], {}), "texts": texts}
 
 
 def _with_time(group: Document, times: dict[str, str]) -> Document:

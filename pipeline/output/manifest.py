@@ -15,7 +15,15 @@ from pipeline.output.fitted_files import lesson_key, read_notes
 from pipeline.output.folder import LOADS, Listing
 from pipeline.output.stored import MANIFEST_VERSION, calibration_keys
 
-_NOTES_ON_EXAMPLES = ("fitted", "rows", "skipped", "expected_accuracy", "confused")
+_NOTES_ON_EXAMPLES = (
+    "fitted",
+    "rows",
+    "skipped",
+    "expected_accuracy",
+    "expected_balanced_accuracy",
+    "too_few",
+    "confused",
+)
 
 
 def make_manifest(
@@ -98,6 +106,8 @@ def _inputs(run: Run, slices: list[Slice], summary: Summary) -> tuple[list[dict[
             rows = kept.get(item.file_id, {}).get("rows", 0) + item.rows
             entry = kept[item.file_id] = {"path": item.path, "rows": rows, "digest": item.content.digest, "kept": True}
         entry["predictions"] = predictions[item.file_id]
+        if run.job.scorer.results.has_scope:
+            entry["out_of_scope"] = summary.out_of_scope_by_file[item.file_id]
     return list(present.values()), list(kept.values())
 
 

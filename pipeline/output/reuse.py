@@ -52,7 +52,7 @@ def _brought_up_to_date(run: Run, item: Slice, receipt_name: str, reader: Source
             summary = notes.summary.moved_to(item.path)
     digest = notes.digest if notes else None
     has_digest = digest is not None and _is_complete(run, item, digest)
-    if not has_digest and plan.source_of(item):
+    if not has_digest and (plan.source_of(item) or run.job.settings.keep_columns is None):
         # An earlier release wrote this summary, which lacks some counts and has others by other rules.
         summary = None
     has_schema = receipt is not None and receipt.schema == plan.schema_fingerprint

@@ -20,6 +20,7 @@ from model.data.sources import Source
 from model.errors import InputError
 from model.scoring.agreement import Calibration
 from model.scoring.label_audit import LabelAudit
+from model.scoring.label_noise import Cell
 from model.scoring.ranking_audit import Query, RankingAudit
 from model.storage import FileInfo
 from pipeline.audit.summary import Example, Summary
@@ -50,6 +51,7 @@ _COUNTS = (
     "other_language",
     "escalated",
     "escalated_twice",
+    "out_of_scope",
     "unknown_labels",
 )
 _COUNTERS = ("reasons", "rejected_by_part", "empty")
@@ -156,6 +158,7 @@ def receipt_to_json(notes: PartNotes) -> bytes:
             "scores": sorted([*cell, rows] for cell, rows in summary.ranking.rows.items()),
             "queries": {digest: _values(query, _QUERY) for digest, query in summary.ranking.queries.items()},
             "given_scores": sorted(summary.audit.given_scores.items()),
+            "class_scores": sorted([*cell, count] for cell, count in summary.audit.class_scores.items()),
             "confusion": sorted([*cell, rows] for cell, rows in summary.audit.confusion.items()),
             **{name: getattr(summary.audit, name).tolist() for name in _RELIABILITIES},
             **{name: [_values(example, _EXAMPLE) for example in getattr(summary, name)] for name in _SHORTLISTS},
@@ -269,6 +272,7 @@ def _part_notes(document: Document) -> PartNotes:
         "audit": LabelAudit(
             confusion,
             given_scores=Counter(dict(document["given_scores"])),
+            class_scores=Counter({Cell(*cell): count for *cell, count in document["class_scores"]}),
             **{name: np.array(document[name]) for name in _RELIABILITIES},
         ),
     }

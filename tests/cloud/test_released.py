@@ -143,7 +143,7 @@ def test_an_earlier_audit_gains_what_the_estimate_of_wrong_labels_needs(released
     released("v2/pairs")()
     (receipt,) = (path for path in names(f"{BUCKET}/pairs") if path.startswith("_state/receipts"))
     audit = receipt_from_json(storage.read(f"{BUCKET}/pairs/{receipt}")).summary.audit
-    assert audit.given_scores.total() == audit.labelled > 0
+    assert audit.given_scores.total() == audit.class_scores.total() / 3 == audit.labelled > 0
 
 
 def test_parts_that_were_set_aside_come_back(released):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import model
 from model import metrics
@@ -20,7 +20,7 @@ from model.scoring.resolving import resolve
 from model.scoring.results import class_probabilities
 from model.scoring.scorer import Scorer
 from model.scoring.settings import Settings
-from tests.support.jobs import SHARED, TOLERANCE, needs_shared
+from tests.support.jobs import SHARED, TOLERANCE, needs_shared, pairs
 from tests.support.topics import topics
 
 EXAMPLES, NEW = topics(30), topics(60, seed=1)
@@ -127,11 +127,55 @@ def test_a_worker_gets_the_lesson_and_none_of_the_texts():
     assert Fitted.from_content(content[:-1]) is None
 
 
-def test_held_out_scores_are_those_of_fitting_again_without_the_row():
-    rng = np.random.default_rng(0)
+def test_held_out_scores_are_those_of_fitting_again_without_the_rows_group():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(8), [1, 4, 1, 1, 2, 6, 1, 4])
     points, targets = rng.normal(size=(20, 5)).astype(np.float32), rng.random((20, 3), np.float32)
-    expected = cross_val_predict(KernelRidge(alpha=0.3), points, targets, cv=LeaveOneOut())
-    np.testing.assert_allclose(fitting._solve(points @ points.T, targets, ridge=0.3)[1], expected, atol=1e-4)
+    expected = cross_val_predict(KernelRidge(alpha=0.3), points, targets, groups=groups, cv=LeaveOneGroupOut())
+    np.testing.assert_allclose(fitting._solve(points @ points.T, targets, 0.3, groups)[1], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("copy_of", ["{} ", "{}!", "Ticket: {}"])
+def test_near_copies_do_not_vouch_for_each_other(copy_of):
+    labels = np.random.default_rng(0).choice(["a", "b"], 100).tolist()
+    texts = pairs(100)["premise"].to_pylist()
+    scorer = learned(pa.table({"text": texts + list(map(copy_of.format, texts)), "label": labels * 2}))
+    assert scorer.lesson.notes["expected_accuracy"] < 0.7
+    assert np.mean(scorer.score(pairs(60, 7)["premise"])["in_scope"].to_numpy() >= 0.5) > 0.7
+
+
+def test_an_example_that_the_others_contradict_does_not_override_its_class():
+    scorer = learned(with_rows(EXAMPLES, ("The soup needs more pepper.", "Alpha")))
+    texts = ["The soup needs more pepper.", "This soup could use more pepper."]
+    assert scorer.score(texts)["predicted_label"].to_pylist() == ["Beta", "Beta"]
+
+
+def test_small_classes_are_named_and_count_alike_in_the_balanced_figure():
+    notes = learned(
+        with_rows(topics(300, classes=["Alpha"]), ("Hello.", "Beta"), ("Jupiter is large.", "Beta"))
+    ).lesson.notes
+    assert notes["too_few"] == {"Beta": 2}
+    assert notes["expected_balanced_accuracy"] < 0.8 < 0.98 < notes["expected_accuracy"]
+
+
+def test_only_a_row_with_a_label_is_scored_without_itself():
+    at_random = EXAMPLES.set_column(1, "label", pa.array(np.random.default_rng(0).choice(["a", "b"], 30)))
+    scorer = learned(at_random)
+    audited = scorer.annotate(at_random)
+    held_out = np.mean(audited["predicted_label"].to_numpy() == audited["label"].to_numpy())
+    assert held_out == pytest.approx(scorer.lesson.notes["expected_accuracy"])
+    assert held_out < 0.75 < accuracy(scorer, at_random)
+
+
+@pytest.mark.parametrize("classes", ["offensive,not-offensive", "spam,no spam,ads", "toxic,non_toxic", "safe,unsafe"])
+def test_a_class_and_its_denial_are_refused_by_name(classes):
+    with pytest.raises(ValueError, match=r"its denial.*--examples"):
+        model.load(task="classify", classes=classes)
+
+
+def test_a_class_and_its_denial_can_be_learned():
+    names = pa.array(["sport", "not sport", "not sport"] * 10)
+    scorer = learned(EXAMPLES.set_column(1, "label", names), classes="sport,not sport")
+    assert scorer.score(["The referee left the stadium."])["predicted_label"].to_pylist() == ["sport"]
 
 
 def test_many_examples_are_solved_in_groups_on_a_few_landmarks(monkeypatch):

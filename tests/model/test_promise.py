@@ -45,6 +45,19 @@ def test_the_first_stage_learns_and_no_row_is_read_twice(by_name):
     assert next_day.head is fitted.head
 
 
+def test_the_rows_of_a_class_and_its_denial_all_go_on_until_the_first_stage_has_learned(tiny_classifier):
+    scorer = model.load(task="classify", classes="sport,not sport,money", escalate_to=tiny_classifier)
+    texts = texts_of(topics(1500)["text"].to_pylist())
+    by_name, _ = scorer.stages[0].opinion(texts)
+    is_confounded = by_name.values.argmax(axis=1) < 2
+    agreeing = Oracle(lambda text: scorer.stages[0].reader.read(texts_of([text])).values[0], 3)
+    course = replace(scorer._task.course, learns_from_strong_model=False)
+    _, escalated, _ = run_cascade(course, None, [scorer.stages[0], Stage(agreeing)], texts, wanted=0.9)
+    assert is_confounded.any()
+    assert escalated[is_confounded].all()
+    assert not escalated.all()
+
+
 def test_a_rare_class_of_a_filter_is_kept(by_name):
     """The strong model has a sigmoid for each class, and flags one row in fifty."""
     rows = topics(3000, classes=["Alpha", "Beta"])["text"].to_pylist()

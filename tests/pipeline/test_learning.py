@@ -5,6 +5,7 @@ import shutil
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
 
@@ -46,6 +47,29 @@ def test_examples_are_learned_once_for_a_folder(tmp_path, monkeypatch, capsys, r
     assert "--examples was" in refused(job(source, output, *given))
     scored(source, output, *given, "--overwrite")
     assert [file != stored for file in fitted(output)] == [True]
+
+
+def test_a_set_that_is_audited_with_itself_shows_its_wrong_labels(tmp_path, capsys):
+    rows = topics(300)
+    labels = ["Beta" if number % 15 == 0 else label for number, label in enumerate(rows["label"].to_pylist())]
+    source = save(rows.set_column(1, "label", [labels]), tmp_path / "in")
+    table = scored(source, tmp_path / "out", "--task=classify", f"--examples={source}")
+    noise = manifest(tmp_path / "out")["label_noise"]
+    assert noise["low"] <= 20 / 300 <= noise["high"]
+    assert table["predicted_label"] == rows["label"]
+    assert f"{noise['low']:.1%} to {noise['high']:.1%}" in capsys.readouterr().out
+
+
+def test_the_rows_out_of_scope_are_counted_for_each_file(tmp_path, capsys):
+    examples, output = save(topics(30), tmp_path / "examples"), tmp_path / "out"
+    save(topics(30).select(["text"]), tmp_path / "in" / "monday")
+    save(pa.table({"text": ["Jupiter has many moons.", "Please reset my password."]}), tmp_path / "in" / "tuesday")
+    for _ in range(2):
+        scored(tmp_path / "in", output, "--task=classify", f"--examples={examples}")
+        assert [entry["out_of_scope"] for entry in manifest(output)["inputs"]] == [0, 2]
+    assert manifest(output)["metrics"]["out_of_scope"] == 2
+    assert "2 rows (6.2%) are out of scope" in capsys.readouterr().out
+    assert "out of scope: 2 rows" in (output / "_report.html").read_text()
 
 
 def test_the_preview_and_the_transform_learn_too(tmp_path, capsys):

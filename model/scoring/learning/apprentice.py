@@ -40,7 +40,7 @@ def learn_from_strong_model(
     for _ in range(_ROUNDS + 1):
         rows = np.concatenate([rows, new_rows])
         targets = np.concatenate([targets, strong.read(pool.take(new_rows)).values[:, :classes]], dtype=np.float32)
-        head, _ = fit_head(features.take(rows), targets, rows < at_random, course.classes.are_independent)
+        head = fit_head(features.take(rows), targets, rows < at_random, course.classes.are_independent).head
 
         confidence = course.classes.confidence(head.read(features)[0])
         confidence[rows] = np.inf

@@ -10,6 +10,7 @@ from model.data.text import Texts
 from model.scoring.learning.examples import Examples
 from model.scoring.learning.features import features_of
 from model.scoring.learning.head import LearnedHead
+from model.scoring.learning.held_out import HeldOut, MaybeLabelled
 from model.scoring.not_sent import NotSent
 from model.scoring.results import Classes
 
@@ -30,6 +31,7 @@ class ByLearnedHead:
     encoder: Model
     head: LearnedHead
     course: Course
+    held_out: HeldOut | None = None
 
     def read(self, questions: Texts) -> Outputs:
         """With examples, `in_scope` follows the probabilities as one more column."""
@@ -40,4 +42,8 @@ class ByLearnedHead:
         features = features_of(self.encoder, Texts(questions.sentences, distinct[None]), self.course.reads_whole)
         probabilities, in_scope = self.head.read(features)
         values = np.column_stack([probabilities, in_scope]) if with_scope else probabilities
-        return Outputs(values, features.truncated, np.zeros(len(features))).take(places)
+        answers = Outputs(values, features.truncated, np.zeros(len(features))).take(places)
+        if self.held_out and isinstance(questions, MaybeLabelled):
+            rows, own = self.held_out.find(questions)
+            answers.values[rows] = own
+        return answers

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from model.data import frames
-from model.data.columns import ColumnChoice, LabelColumn, Role, fold, missing_column
+from model.data.columns import ColumnChoice, Role, fold, missing_column
 from model.data.discovery import Found, find_files
 from model.data.formats.base import Hints
+from model.data.label_column import classes_among, label_key
 from model.data.sources import Source, SourceReader, surveyed
 from model.data.text import read_texts
 from model.errors import InputError
@@ -58,18 +59,30 @@ def read_examples(settings: Settings, role: Role) -> Examples:
             total += len(piece.labels)
     except (InputError, OSError) as error:
         raise InputError(f"--examples: {error}") from None
+    named = [name for name, _ in settings.classes]
+    try:
+        classes = classes_among({row.label for row in rows}, named)
+    except ValueError as error:
+        raise InputError(f"--examples: {error}; give each row one, or name such a class in --classes") from None
+    keys = {label: label_key(label) for label in {row.label for row in rows}}
+    rows = [row for row in rows if keys[row.label] in classes]
     if not rows:
         raise InputError(
             "--examples has no row with both a text and a label; give each row one class in its column `label`"
+        )
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"--examples has more than {MOST_CLASSES:,} classes; check --label_column")
+    if named and all(key.lstrip("-").isdecimal() for key in classes) and classes.isdisjoint(map(label_key, named)):
+        raise InputError(
+            "--examples has numbers for labels, and --classes has names; say what 0, 1, ... stand for, in that order, "
+            "with --label_names"
         )
 
     # A class is spelled as most of its rows spell it.
     spellings: dict[str, str] = {}
     for label, _ in sorted(Counter(row.label for row in rows).items(), key=lambda item: (-item[1], item[0].swapcase())):
-        spellings.setdefault(fold(label), label)
-    if len(spellings) > MOST_CLASSES:
-        raise InputError(f"--examples has more than {MOST_CLASSES:,} classes; check --label_column")
-    distinct = {(row.text, spellings[fold(row.label)]): row.place for row in reversed(rows)}
+        spellings.setdefault(keys[label], label)
+    distinct = {(row.text, spellings[keys[row.label]]): row.place for row in reversed(rows)}
     return Examples(sorted(Example(*row, place) for row, place in distinct.items()), total - len(rows))
 
 
@@ -91,14 +104,13 @@ def _pieces(settings: Settings, role: Role) -> Iterator[_Piece]:
     for frame in given:
         names = frames.column_names(frame)
         choice = next((choice for choice in choices if choice.is_met_by(names)), choices[0])
-        label = _label_column(pa.schema([(name, pa.null()) for name in names]), settings)
-        table = frames.as_arrow(frame, label.name or "")
-        labels = _label_column(table.schema, settings).spelled(table)
+        labels = frames.labels(frame, _label_choice(pa.schema([(name, pa.null()) for name in names]), settings)) or []
         yield _Piece("the table", 0, role.of_values(frames.in_python(*frames.texts(frame, choice))), labels)
     for source, choice in sources:
-        first_row, names, label = 0, source.columns(choice).texts, _label_column(source.schema, settings)
+        first_row, names = 0, source.columns(choice).texts
+        label = _label_choice(source.schema, settings).label_column(source.schema)
         with closing(SourceReader()) as reader:
-            for table, faults in reader.read(source, 0, source.rows, [*names, label.name]):
+            for table, faults in reader.read(source, 0, source.rows, [*names, label.name, label.verdict]):
                 (texts,) = choice.texts(table, names, faults).values()
                 yield _Piece(source.file.path, first_row, texts, label.spelled(table))
                 first_row += len(table)
@@ -120,11 +132,12 @@ def _surveyed(found: Found, choices: list[ColumnChoice], settings: Settings) -> 
     raise errors[0]
 
 
-def _label_column(schema: pa.Schema, settings: Settings) -> LabelColumn:
-    for name in (settings.label_column, None):
-        label = ColumnChoice((), (), name, settings.label_names).label_column(schema)
-        if label.name:
-            return label
+def _label_choice(schema: pa.Schema, settings: Settings) -> ColumnChoice:
+    """After the usual columns come those of doccano and of Prodigy's choices."""
+    for name in (settings.label_column, None, "labels", "accept"):
+        choice = ColumnChoice((), (), name, settings.label_names)
+        if choice.label_column(schema).name:
+            return choice
     raise missing_column(schema.names, settings.label_column or "label", "it", "--label_column")
 
 

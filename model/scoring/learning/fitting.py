@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # It loads each of its parts on first use, which spares other jobs half a second.
 
+from model.data.batching import runs
 from model.scoring.learning.features import Features
 from model.scoring.learning.head import LearnedHead, Link, Regression, evened, likeness
+from model.scoring.learning.near_copies import groups_of_near_copies
 from model.scoring.learning.scope import Scope, signs_of_scope
 from model.scoring.learning.space import Space
 
@@ -25,106 +27,165 @@ _OTHERS = list(itertools.starmap(Choice, itertools.product((2, 3.5), (0.1, 0.3, 
 _LEAST_GAIN = 3
 _MOST_ROWS_FOR_CHOOSING = 2000
 _MOST_LANDMARKS = 2048
-# Time grows with the cube of the rows that are solved together. More are solved in groups, whose weights are averaged.
+# Time grows with the cube of the rows that are solved together. More are solved in blocks, whose weights are averaged.
 _MOST_ROWS_TOGETHER = 6000
 _MOST_TERM_WEIGHTS = 8_000_000
 _JITTER = 0.003
 _USUAL_FACTOR = 6
 # Up to this many rows, the scores of a class grow with about this power of their number.
 _ENOUGH_EXAMPLES, _GROWTH_WITH_SIZE = 10, 0.6
+# However well the examples agree, three of them are taken to be wrong, or a share between these two.
+_FEWEST_WRONG, _LEAST_SHARES_WRONG = 3, (0.03, 0.08)
+_ROUNDS_OF_DOUBT = 6
+# A label begins to give way at the first of these probabilities that it is wrong, and counts least from the second.
+_DOUBTS, _LEAST_TRUST = (0.1, 0.4), 0.01
+# The others can contradict an example only if its class has this many rows, with its name.
+_FEWEST_TO_OVERRULE = 4
 
 
 class Fit(NamedTuple):
     head: LearnedHead
     held_out: np.ndarray
-    """For each row, the probabilities from a head that was fitted without it."""
+    """For each row, the probabilities from a head that was fitted without it and its near-copies."""
+    held_out_in_scope: np.ndarray
 
 
-def fit_head(features: Features, targets: np.ndarray, is_typical: np.ndarray, are_independent: bool = False) -> Fit:
+class _Rows(NamedTuple):
+    features: Features
+    targets: np.ndarray
+    groups: np.ndarray
+    """Near-copies have the same number."""
+    trust: np.ndarray
+    """How much each row counts, up to 1."""
+
+    @classmethod
+    def of(cls, features: Features, targets: np.ndarray, groups: np.ndarray) -> "_Rows":
+        return cls(features, targets, groups, np.ones(len(targets), np.float32))
+
+    def take(self, rows: np.ndarray) -> "_Rows":
+        return _Rows(self.features.take(rows), self.targets[rows], self.groups[rows], self.trust[rows])
+
+
+def fit_head(
+    features: Features,
+    targets: np.ndarray,
+    is_typical: np.ndarray,
+    are_independent: bool = False,
+    may_be_wrong: bool = False,
+) -> Fit:
     """`targets` has a probability for each row and class. Only the typical rows say how far to trust the head."""
     space = Space.of(features, most_terms=_MOST_TERM_WEIGHTS // targets.shape[1])
-    order = np.random.default_rng(0).permutation(len(features))
-    choice = _best_choice(space, features, targets, is_typical, are_independent, order)
-    regression, scores, nearest = _regression(space, features, targets, choice, order)
-    if not are_independent:
-        scores = _as_if_not_left_out(scores, targets)
-    link, _ = _link(scores, targets, is_typical, are_independent)
-    like_the_others = (len(features) * (features.vectors @ space.vector_centre) - 1) / (len(features) - 1)
-    scope = Scope.of(signs_of_scope(scores, nearest, like_the_others)[is_typical], classes=targets.shape[1])
-    return Fit(LearnedHead(regression, link, scope), link.probabilities(scores))
+    rows = _Rows.of(features, targets, groups_of_near_copies(features.tokens))
+    # At random, but with each group together.
+    order = np.argsort(np.random.default_rng(0).permutation(len(features))[rows.groups], kind="stable")
+    for_choosing = order[:_MOST_ROWS_FOR_CHOOSING]
+    choice = _best_choice(space, rows.take(for_choosing), is_typical[for_choosing], are_independent)
+    regression, scores, nearest = _regression(space, rows, choice, order)
+    if may_be_wrong:
+        trust = _trust(_as_if_not_left_out(scores, targets), targets, is_typical)
+        if (trust < 1).any():
+            # The held-out scores stay those of the first fit, since a row's own label has swayed the trust in others.
+            regression, _, _ = _regression(space, rows._replace(trust=trust), choice, order)
+
+    fair_scores = scores if are_independent else _as_if_not_left_out(scores, targets)
+    link, _ = _link(fair_scores, targets, is_typical, are_independent)
+    like_the_others = _likeness_to_mean_of_other_groups(features.vectors, rows.groups)
+    signs = signs_of_scope(fair_scores, nearest, like_the_others)
+    scope = Scope.of(signs[is_typical], classes=targets.shape[1])
+    return Fit(LearnedHead(regression, link, scope), link.probabilities(scores), scope.in_scope(signs))
 
 
 def usual_regression(features: Features, targets: np.ndarray) -> Regression:
     """Fits with the usual settings, which takes a fraction of the time."""
-    space = Space.of(features, most_terms=_MOST_TERM_WEIGHTS // targets.shape[1])
-    return _regression(space, features, targets, _USUAL, np.arange(len(features)))[0]
+    space, each_alone = Space.of(features, most_terms=_MOST_TERM_WEIGHTS // targets.shape[1]), np.arange(len(features))
+    return _regression(space, _Rows.of(features, targets, each_alone), _USUAL, each_alone)[0]
 
 
-def _best_choice(
-    space: Space,
-    features: Features,
-    targets: np.ndarray,
-    is_typical: np.ndarray,
-    are_independent: bool,
-    order: np.ndarray,
-) -> Choice:
-    rows = order[:_MOST_ROWS_FOR_CHOOSING]
-    own, targets, is_typical = features.take(rows), targets[rows], is_typical[rows]
-    points, shared_terms = space.points(own), _products(space.term_weights(own))
+def _best_choice(space: Space, rows: _Rows, is_typical: np.ndarray, are_independent: bool) -> Choice:
+    points, shared_terms = space.points(rows.features), _products(space.term_weights(rows.features))
     likenesses = {choice.sharpness: likeness(points, points, choice.sharpness) for choice in (_USUAL, *_OTHERS)}
 
     def loss(choice: Choice) -> float:
         kernel = likenesses[choice.sharpness] + choice.weight_of_terms * shared_terms
-        _, scores = _solve(kernel, targets, choice.ridge)
-        _, own_loss = _link(scores, targets, is_typical, are_independent)
+        _, scores = _solve(kernel, rows.targets, choice.ridge, rows.groups)
+        _, own_loss = _link(scores, rows.targets, is_typical, are_independent)
         return own_loss if choice is _USUAL else own_loss + _LEAST_GAIN
 
     return min((_USUAL, *_OTHERS), key=loss)
 
 
 def _regression(
-    space: Space, features: Features, targets: np.ndarray, choice: Choice, order: np.ndarray
+    space: Space, rows: _Rows, choice: Choice, order: np.ndarray
 ) -> tuple[Regression, np.ndarray, np.ndarray]:
-    """Also gives each row's held-out scores, and its likeness to the nearest landmark but itself."""
-    landmarks = space.points(features.take(order[:_MOST_LANDMARKS]))
+    """Also gives each row's held-out scores, and its likeness to the nearest landmark of another group."""
+    is_first_of_group = np.diff(rows.groups[order], prepend=-1) != 0
+    landmark_rows = order[np.argsort(~is_first_of_group, kind="stable")[:_MOST_LANDMARKS]]
+    landmarks = space.points(rows.features.take(landmark_rows))
     among_landmarks = likeness(landmarks, landmarks, choice.sharpness).astype(np.float64)
     root = scipy.linalg.cholesky(among_landmarks + _JITTER * np.eye(len(landmarks)), lower=True)
     # After Nyström: likenesses to the landmarks, times this, have the likenesses between rows as their inner products.
     whitening = scipy.linalg.solve_triangular(root, np.eye(len(root)), lower=True).T.astype(np.float32)
 
-    groups = np.array_split(np.arange(len(order)), math.ceil(len(order) / _MOST_ROWS_TOGETHER))
-    of_landmarks = np.zeros((len(landmarks), targets.shape[1]), np.float32)
-    of_terms = np.zeros((len(space.terms), targets.shape[1]), np.float32)
-    own_influence, nearest = np.empty(targets.shape, np.float32), np.empty(len(order), np.float32)
-    for places in groups:
-        rows = order[places]
-        own = features.take(rows)
-        to_landmarks, terms = likeness(space.points(own), landmarks, choice.sharpness), space.term_weights(own)
-        whitened = to_landmarks @ whitening
+    blocks = np.array_split(order, math.ceil(len(order) / _MOST_ROWS_TOGETHER))
+    of_landmarks = np.zeros((len(landmarks), rows.targets.shape[1]), np.float32)
+    of_terms = np.zeros((len(space.terms), rows.targets.shape[1]), np.float32)
+    own_influence, nearest = np.empty(rows.targets.shape, np.float32), np.empty(len(order), np.float32)
+    for block in blocks:
+        own = rows.take(block)
+        to_landmarks = likeness(space.points(own.features), landmarks, choice.sharpness)
+        terms, whitened = space.term_weights(own.features), to_landmarks @ whitening
         kernel = whitened @ whitened.T + choice.weight_of_terms * _products(terms)
-        weights, held_out = _solve(kernel, targets[rows], choice.ridge)
-        of_landmarks += whitening @ (whitened.T @ weights) / len(groups)
-        of_terms += choice.weight_of_terms * (terms.T @ weights) / len(groups)
-        own_influence[rows] = (kernel @ weights - held_out) / len(groups)
+        weights, held_out = _solve(kernel, own.targets, choice.ridge / own.trust, own.groups)
+        of_landmarks += whitening @ (whitened.T @ weights) / len(blocks)
+        of_terms += choice.weight_of_terms * (terms.T @ weights) / len(blocks)
+        own_influence[block] = (kernel @ weights - held_out) / len(blocks)
 
-        is_landmark = places < len(landmarks)
-        to_landmarks[is_landmark, places[is_landmark]] = 0
-        nearest[rows] = to_landmarks.max(axis=1)
+        to_landmarks[own.groups[:, None] == rows.groups[landmark_rows]] = 0
+        nearest[block] = to_landmarks.max(axis=1)
 
     regression = Regression(space, landmarks, choice.sharpness, of_landmarks, of_terms)
-    scores, _ = regression.scores(features)
+    scores, _ = regression.scores(rows.features)
     return regression, scores - own_influence, nearest
 
 
-def _solve(kernel: np.ndarray, targets: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    """Gives each row's weights, and the scores that it would have got from all the other rows."""
+def _solve(
+    kernel: np.ndarray, targets: np.ndarray, ridge: float | np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gives each row's weights, and its scores from the other groups alone. A group's rows must be adjacent."""
     system = kernel.copy()
     system[np.diag_indices_from(system)] += ridge
     root = scipy.linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
     inverse_root, _ = scipy.linalg.lapack.strtri(root, lower=True, overwrite_c=True)
     weights = inverse_root.T @ (inverse_root @ targets)
     diagonal_of_inverse = np.einsum("ij,ij->j", inverse_root, inverse_root)
-    return weights, targets - weights / diagonal_of_inverse[:, None]
+    errors = weights / diagonal_of_inverse[:, None]
+    for group in runs(groups):
+        if group.stop - group.start > 1:
+            columns = inverse_root[:, group]
+            errors[group] = np.linalg.solve(columns.T @ columns, weights[group])
+    return weights, targets - errors
+
+
+def _likeness_to_mean_of_other_groups(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sums = np.zeros((groups.max() + 1, vectors.shape[1]), np.float32)
+    np.add.at(sums, groups, vectors)
+    others = (len(vectors) - np.bincount(groups)[groups]).clip(1)
+    return np.einsum("ij,ij->i", vectors, sums.sum(axis=0) - sums[groups]) / others
+
+
+def _trust(held_out: np.ndarray, targets: np.ndarray, is_typical: np.ndarray) -> np.ndarray:
+    """A row counts the less, the likelier it is by the other rows that its label is wrong."""
+    is_judged = is_typical & (targets @ targets.sum(axis=0) >= _FEWEST_TO_OVERRULE)
+    least_share = np.clip(_FEWEST_WRONG / is_typical.sum(), *_LEAST_SHARES_WRONG)
+    doubts, wrong_share = np.zeros(len(targets)), least_share
+    for _ in range(_ROUNDS_OF_DOUBT):
+        link, _ = _link(held_out, targets, is_typical, are_independent=False, row_weights=1 - doubts)
+        probabilities = link.probabilities(held_out)
+        of_given = (probabilities * targets).sum(axis=1)
+        if_wrong = wrong_share * (1 - of_given) / (targets.shape[1] - 1)
+        doubts = is_judged * if_wrong / (if_wrong + (1 - wrong_share) * of_given)
+        wrong_share = max(doubts[is_typical].mean(), least_share)
+    return (_LEAST_TRUST ** np.interp(doubts, _DOUBTS, (0, 1))).astype(np.float32)
 
 
 def _products(terms: "scipy.sparse.csr_array") -> np.ndarray:
@@ -143,13 +204,21 @@ def _boosts(targets: np.ndarray) -> np.ndarray:
     return (min(sizes.max(), _ENOUGH_EXAMPLES) / sizes).clip(1) ** _GROWTH_WITH_SIZE
 
 
-def _link(scores: np.ndarray, targets: np.ndarray, is_typical: np.ndarray, are_independent: bool) -> tuple[Link, float]:
+def _link(
+    scores: np.ndarray,
+    targets: np.ndarray,
+    is_typical: np.ndarray,
+    are_independent: bool,
+    row_weights: np.ndarray | None = None,
+) -> tuple[Link, float]:
     """Gives the link under which the targets are likeliest, and its loss. A weak prior decides where rows are few."""
     classes = scores.shape[1]
     boosts = np.ones(classes, np.float32) if are_independent else _boosts(targets)
     scores, labels = evened(scores[is_typical] * boosts, are_independent), targets[is_typical]
     if not are_independent:
         labels = (labels == labels.max(axis=1, keepdims=True)).astype(np.float32)
+    if row_weights is not None:
+        labels = labels * row_weights[is_typical, None]
 
     def loss_and_slopes(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         factor, offsets = math.exp(parameters[0]), parameters[1:]

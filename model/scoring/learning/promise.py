@@ -72,16 +72,15 @@ class Promise:
     def fitted_stages(self, fitted: Fitted) -> list[Stage]:
         classes, tables = self.course.classes, fitted.tables
         known = KnownAnswers(tables["keys"], tables["values"], tables["truncated"])
+        first, strong = self._first_stage(fitted.head), self.stages[-1]
 
         def confidence(questions: Texts, values: np.ndarray) -> np.ndarray:
             must_go = _is_above_a_floor(classes, values, tables["floors"])
             is_known, theirs = known.find(questions)
             must_go[is_known] |= _differs(classes, values[is_known], theirs.values)
-            return np.where(must_go, -1, classes.confidence(values))
+            return np.where(must_go, -1, first.confidence(questions, values))
 
-        strong = self.stages[-1]
-        first = replace(self._first_stage(fitted.head), confidence=confidence)
-        return [first, replace(strong, reader=Remembering(strong.reader, known))]
+        return [replace(first, confidence=confidence), replace(strong, reader=Remembering(strong.reader, known))]
 
     def _head(
         self, pool: Texts, rows: int, strong: Remembering, earlier: Fitted | None
@@ -102,7 +101,11 @@ class Promise:
     def _first_stage(self, head: LearnedHead | None) -> Stage:
         if not head or not self.encoder:
             return self.stages[0]
-        return replace(self.stages[0], reader=ByLearnedHead(self.encoder, head, self.course))
+
+        def confidence(questions: Texts, values: np.ndarray) -> np.ndarray:
+            return self.course.classes.confidence(values)
+
+        return replace(self.stages[0], reader=ByLearnedHead(self.encoder, head, self.course), confidence=confidence)
 
     def _enough_of_each_class(
         self, sample: Texts, strong: Remembering, size: int, most: int

@@ -10,21 +10,28 @@ import pyarrow as pa
 from model.backends.heads import Gives, Sigmoids
 from model.backends.loading import Model
 from model.backends.protocols import Outputs, Reader
+from model.data.label_column import label_key
 from model.data.text import Texts
 from model.errors import InputError
 from model.scoring import windows
 from model.scoring.cascade import Stage
+from model.scoring.class_list import ClassList
 from model.scoring.learning.course import ByLearnedHead, Course
-from model.scoring.learning.examples import read_examples
+from model.scoring.learning.examples import Examples, read_examples
 from model.scoring.learning.fitted import Fitted
-from model.scoring.learning.head import LearnedHead
+from model.scoring.learning.held_out import HeldOut
 from model.scoring.not_sent import NotSent
 from model.scoring.results import IN_SCOPE, SCORE, Classes, Detail, Score
 from model.scoring.roles import CLASSIFIER, ENCODER, ENTAILMENT, STRONG_FOR_CLASSES, ModelRole, Models, PinnedModels
 from model.scoring.settings import Settings
 from model.scoring.tasks.base import CASCADE_SETTINGS, Prepared, Task, is_text_classifier, require_entailment
 from model.scoring.tasks.by_hypothesis import SHORTLIST, ByHypothesis
-from model.scoring.tasks.class_sources import classes_of_classifier, require_told_apart, with_classes_of_examples
+from model.scoring.tasks.class_sources import (
+    classes_of_classifier,
+    denials_among,
+    require_told_apart,
+    with_classes_of_examples,
+)
 from model.scoring.tasks.embed import TEXT
 from model.scoring.tasks.nearest_class import NearestClass
 from model.scoring.windows import InWindows
@@ -53,7 +60,8 @@ class Classify(Task):
         super().__init__(settings, pinned)
         require_entailment(pinned)
         self._settings = settings
-        self._head: LearnedHead | None = None
+        self._lesson: Fitted | None = None
+        self._confounded: list[int] = []
         self._classifiers = [role for role, model in pinned.items() if is_text_classifier(model)]
         own_head = pinned[self._classifiers[0]].head if self._classifiers else None
         if own_head and own_head.gives is Gives.NUMBER and CLASSIFIER in pinned and not settings.classes:
@@ -65,10 +73,14 @@ class Classify(Task):
         if examples:
             self._classes = with_classes_of_examples(self._classes, examples, may_add=not own_head)
             self.details = (Detail(IN_SCOPE, pa.float32()),)
+            self.oldest_alike_method = 3
         _require_enough(self._classes, settings)
         by_name = [role for role in self.model_roles(settings) if role not in self._classifiers]
         if not own_head:
-            require_told_apart(self._classes, {role: pinned[role] for role in by_name[bool(examples) :]})
+            # The first stage reads the examples, if there are any, and not the names.
+            read_by_name = by_name[1:] if examples else by_name
+            require_told_apart(self._classes, {role: pinned[role] for role in read_by_name})
+        self._confounded = _confounded_classes(self._classes, examples, settings) if ENCODER in by_name else []
 
         names = tuple(name for name, _ in self._classes)
         are_independent = settings.multi_label or isinstance(own_head, Sigmoids)
@@ -108,21 +120,22 @@ class Classify(Task):
 
     def loaded(self, models: Models, lesson: Fitted | None) -> "Classify":
         twin = copy.copy(self)
-        twin._head = lesson.head if lesson else None
+        twin._lesson = lesson
         return twin
 
     def stages(self, models: Models) -> list[Stage]:
         stages: list[Stage] = []
         for role in self.model_roles(self._settings):
             reader = self._reader(role, models[role], first=stages[0].reader if stages else None)
-            stages.append(Stage(reader, models[role], confidence=self._confidence))
+            confidence = self._confidence_by_name if role is ENCODER else self._confidence
+            stages.append(Stage(reader, models[role], confidence=confidence))
         return stages
 
     def row_values(self, prepared: Prepared, by_question: np.ndarray) -> np.ndarray:
-        return by_question[:, :-1] if self._head else by_question
+        return by_question[:, :-1] if self._lesson else by_question
 
     def row_details(self, prepared: Prepared, answers: Outputs) -> list[Any]:
-        return [answers.values[:, -1].astype(np.float32)] if self._head else []
+        return [answers.values[:, -1].astype(np.float32)] if self._lesson else []
 
     def tokens_read(self, role: ModelRole, lengths: np.ndarray) -> np.ndarray:
         tokens = super().tokens_read(role, lengths)
@@ -132,11 +145,11 @@ class Classify(Task):
         return asked * (tokens + _TOKENS_OF_A_HYPOTHESIS)
 
     def _reader(self, role: ModelRole, model: Model, first: Reader | None) -> Reader:
-        if role is ENCODER and self._head and self.course:
-            return ByLearnedHead(model, self._head, self.course)
+        if role is ENCODER and self._lesson and self._lesson.head and self.course:
+            return ByLearnedHead(model, self._lesson.head, self.course, HeldOut.in_tables(self._lesson.tables))
         has_own_classes = role in self._classifiers
         reader = self._in_windows(model, model) if has_own_classes else self._by_name(role, model, first)
-        return _WithScope(reader, first) if first and self._head else reader
+        return _WithScope(reader, first) if first and self._lesson else reader
 
     def _by_name(self, role: ModelRole, model: Model, first: Reader | None) -> Reader:
         template, descriptions = self._settings.hypothesis_template, [text for _, text in self._classes]
@@ -155,6 +168,11 @@ class Classify(Task):
     def _confidence(self, questions: Texts, values: np.ndarray) -> np.ndarray:
         return self.answer.confidence(values) if isinstance(self.answer, Classes) else np.ones(len(values))
 
+    def _confidence_by_name(self, questions: Texts, values: np.ndarray) -> np.ndarray:
+        """A row that seems to be of a class or of its denial goes on, whatever its scores."""
+        is_confounded = np.isin(values[:, : len(self._classes)].argmax(axis=1), self._confounded)
+        return np.where(is_confounded, -1, self._confidence(questions, values))
+
 
 @dataclass(frozen=True)
 class _WithScope:
@@ -166,6 +184,20 @@ class _WithScope:
     def read(self, questions: Texts) -> Outputs:
         answers = self.reader.read(questions)
         return answers._replace(values=np.column_stack([answers.values, self.first.read(questions).values[:, -1]]))
+
+
+def _confounded_classes(classes: ClassList, examples: Examples | None, settings: Settings) -> list[int]:
+    """Gives the classes that the encoder cannot tell from their denials, and refuses them if nothing else would."""
+    taught = set(map(label_key, examples.classes)) if examples else set()
+    denials = [pair for pair in denials_among(classes) if not all(label_key(classes[at][0]) in taught for at in pair)]
+    if denials and not settings.escalate_to:
+        one, other = (classes[at][0] for at in denials[0])
+        raise InputError(
+            f"the encoder cannot tell the class {one!r} from its denial, {other!r}, by name. Give some labelled rows "
+            "of each in --examples, or a --classifier_model, or a cross-encoder in --nli_model or --escalate_to, or "
+            "describe each class in words of its own, in a JSON or YAML file"
+        )
+    return [at for pair in denials for at in pair]
 
 
 def _require_enough(classes: tuple[object, ...], settings: Settings) -> None:
