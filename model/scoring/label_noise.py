@@ -1,8 +1,9 @@
 """How many of the given labels are wrong, and which rows to drop.
 
-Each label is taken to be either drawn from the model's scores or, with some probability, flipped: to any other class at
-random, or always to the same one. The scores' temperature and a bias for each class are fitted together with that share, so that a model's own
-mistakes are not put down to the labels. All it takes is histograms of the scores, which add up over a job's parts.
+Each label is taken to be either drawn from the model's scores or, with some probability, flipped: to any other class
+at random, or always to the same one. The scores' temperature and a bias for each class are fitted together with that
+share, so that a model's own mistakes are not put down to the labels. All it takes is histograms of the scores, which
+add up over a job's parts.
 """
 
 from collections import Counter
