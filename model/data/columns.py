@@ -15,6 +15,9 @@ from model.data.label_column import LabelColumn
 from model.data.text import Column, as_bytes, as_passages, with_titles
 from model.errors import InputError
 
+# The last two are doccano's, and that of Prodigy's choices.
+_LABEL_COLUMNS = ["label", "gold_label", "labels", "accept"]
+
 
 class Role(NamedTuple):
     """A text that a task reads."""
@@ -159,7 +162,7 @@ class ColumnChoice:
         return {role: pc.if_else(is_unread, pa.scalar(None, own.type), own) for role, own in texts.items()}
 
     def label_column(self, schema: pa.Schema) -> "LabelColumn":
-        wanted = [_outer_column(schema.names, self.label)] if self.label else ["label", "gold_label"]
+        wanted = [_outer_column(schema.names, self.label)] if self.label else _LABEL_COLUMNS
         present = [match for name in wanted for match in _spellings(schema.names, name)]
         named = [name for name in present if is_text(schema.field(name).type) or _label_names(schema, name)]
         name = next(iter(named or present), None)

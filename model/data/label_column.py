@@ -12,7 +12,7 @@ from model.data import literals, nested
 SEVERAL = "several labels: "
 """What a row's label begins with if it has more than one."""
 # What spreadsheets, databases and pandas write for a missing value.
-_MISSING = re.compile(r"#?n/?a|<na>|nan|null|\\n|-|#(?:value|ref|div/0|num|null)!|#name\?")
+_MISSING = re.compile(r"#?n/?a|<na>|nan|null|\\n|-|#[a-z/0]+[!?]|err:\d{3}")
 # These are Prodigy's verdicts on a label that it suggested.
 _NOT_ACCEPTED = ("reject", "ignore")
 
@@ -90,7 +90,7 @@ def classes_among(labels: Iterable[str], named: Collection[str] = ()) -> set[str
         parts = [part for part in re.split("[#|;,]", key) if part]
         are_classes = [part in known for part in parts]
         # The first mark is doccano's. The others are also found within a class's name.
-        is_joined = len(parts) > 1 and (any(are_classes) if "#" in key else all(are_classes))
+        is_joined = len(parts) > 1 and (any(are_classes) if re.search(r"\w#\w", label) else all(are_classes))
         if key not in named_keys and (is_joined or label.startswith(SEVERAL)):
             raise ValueError(f"some rows have several labels, such as {label.removeprefix(SEVERAL)!r}")
     signs = {"-"} if any("+" in key and not any(map(str.isalpha, key)) for key in known) else set()

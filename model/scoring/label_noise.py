@@ -23,8 +23,10 @@ _MOST_ROWS_BELIEVED = 4000
 # Half of chi-squared's 95th percentile: the log-likelihood falls by this at the ends of the range.
 _FALL_AT_THE_ENDS = 1.92
 _WIDEST_RANGE = 0.15
-# The temperature of an overconfident model can take up this share of flips unseen, so the range ends that much higher.
-_UNSEEN_SHARE = 0.015
+# About this share of a model's own mistakes can pass for flips, or hide them. That widens the range at both ends.
+_MISTAKES_LIKE_FLIPS = 0.13
+# There is a cut only if the range begins at this part of the estimate. Else it might drop good rows alone.
+_LEAST_CERTAIN = 0.25
 # In nats: by this much, flips that all go to one class must explain the labels better than flips at random.
 _COST_OF_ONE_WAY = 5
 # A temperature that is wholly free takes up about a quarter of the flips.
@@ -50,7 +52,7 @@ class LabelNoise(NamedTuple):
     low: float
     high: float
     cut: float
-    """That share of the rows has a label that is less probable than this. It is 0 if no label need be wrong."""
+    """That share of the rows has a label that is less probable than this. It is 0 if hardly any need be wrong."""
 
 
 def histogram(probabilities: np.ndarray) -> Counter[int]:
@@ -91,11 +93,14 @@ def estimate(
     share, low, high = float(_SHARES[best]), float(in_range[0]), float(in_range[-1])
 
     flips = likelihood.flips(share, ways[way])
-    is_weak = classes <= _FEW_CLASSES and (accuracy - flips.mean()) / (1 - flips.sum()) < _LEAST_ACCURACY
+    on_right_labels = min((accuracy - flips.mean()) / (1 - flips.sum()), 1)
+    is_weak = classes <= _FEW_CLASSES and on_right_labels < _LEAST_ACCURACY
     if is_weak or high - low > _WIDEST_RANGE or high == _SHARES[-1]:
         return None
-    cut = _cut(given_scores, share) if low else 0.0
-    return LabelNoise(round(share, 4), round(low, 4), round(high + _UNSEEN_SHARE, 4), cut)
+    margin = _MISTAKES_LIKE_FLIPS * (1 - float(on_right_labels))
+    low, high = max(low - margin, 0), high + margin + float(_SHARES[1])
+    cut = _cut(given_scores, share) if low > _LEAST_CERTAIN * share else 0.0
+    return LabelNoise(round(share, 4), round(low, 4), round(high, 4), cut)
 
 
 def beats_the_majority(confusion: Counter[tuple[int, int]]) -> bool | None:

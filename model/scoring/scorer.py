@@ -97,12 +97,8 @@ class Scorer:
         return column.flatten().to_numpy(zero_copy_only=False, writable=True).reshape(-1, column.type.list_size)
 
     def outcome(self, columns: Sequence[Column], labels: Labels = ()) -> Outcome:
-        """Scores one batch. A row that cannot be scored gets a reason. An example with a label is held out."""
-        prepared, reasons = self.prepare(columns)
-        if self.lesson and any(labels):
-            has_label = class_indices(labels, self.classes)[reasons == ""] >= 0
-            questions = MaybeLabelled(prepared.questions.sentences, prepared.questions.sides, has_label)
-            prepared = replace(prepared, questions=questions)
+        """Scores one batch. A row that cannot be scored gets a reason."""
+        prepared, reasons = self.prepare(columns, labels)
         answers, vectors = self._answers(prepared), self._vectors(prepared)
         values = answers.columns | vectors.columns | {TRUNCATED: answers.is_truncated | vectors.is_truncated}
         scores = pa.table({name: values[name] for name in self._spec.results.columns})
@@ -133,16 +129,24 @@ class Scorer:
         batches = (slice(start, start + SLICE_ROWS) for start in range(0, max(len(columns[0]), 1), SLICE_ROWS))
         return Outcome.joined([self.outcome([column[rows] for column in columns], labels[rows]) for rows in batches])
 
-    def prepare(self, columns: Sequence[Column]) -> tuple[Prepared, np.ndarray]:
-        return self._task.prepare(columns, self._models)
+    def prepare(self, columns: Sequence[Column], labels: Labels = ()) -> tuple[Prepared, np.ndarray]:
+        """A row that has a label and is also an example will be scored as if it were none."""
+        prepared, reasons = self._task.prepare(columns, self._models)
+        if self.lesson and any(labels):
+            has_label = class_indices(labels, self.classes)[reasons == ""] >= 0
+            questions = MaybeLabelled(prepared.questions.sentences, prepared.questions.sides, has_label)
+            prepared = replace(prepared, questions=questions)
+        return prepared, reasons
 
     def predicted(self, prepared: Prepared, by_question: np.ndarray) -> np.ndarray:
         """Gives the index of each row's class, from the answers to its questions."""
         return self._spec.results.predicted(self._task.row_values(prepared, by_question))
 
-    def tuning(self, sample: Sequence[Column], rows: int, earlier: Fitted | None = None) -> Tuning | None:
+    def tuning(
+        self, sample: Sequence[Column], rows: int, earlier: Fitted | None = None, labels: Labels = ()
+    ) -> Tuning | None:
         """Finds what `agreement` asks for, from a sample of so many rows. It gives None if too few are usable."""
-        prepared, _ = self.prepare(sample)
+        prepared, _ = self.prepare(sample, labels)
         if promise := self._promise:
             found = promise.calibrate(prepared.questions, rows, earlier)
             return Tuning(*found) if found else None
@@ -154,13 +158,14 @@ class Scorer:
             calibration = of_two_stages(self.stages, prepared, predict, wanted)
         return Tuning(calibration) if calibration else None
 
-    def tuning_for(self, columns: Sequence[Column]) -> Tuning | None:
+    def tuning_for(self, columns: Sequence[Column], labels: Labels = ()) -> Tuning | None:
         """Samples each call's own rows for `agreement`, because a threshold promises nothing for any others."""
         rows = len(columns[0])
         if not (size := self._spec.sample_size(rows)):
             return None
         chosen = np.random.default_rng(0).choice(rows, size, replace=False)
-        return self.tuning([column.take(chosen) for column in columns], rows)
+        own_labels = [labels[row] for row in chosen] if labels else []
+        return self.tuning([column.take(chosen) for column in columns], rows, labels=own_labels)
 
     def tuned(self, tuning: Tuning | None) -> "Scorer":
         """Gives a scorer on the same loaded models that follows the tuning, if there is one."""
@@ -179,7 +184,7 @@ class Scorer:
 
     def _scores(self, given: list[TextsLike], errors: str, labels: Labels = ()) -> pa.Table:
         columns = self._as_columns(given, is_strict=errors == "raise")
-        outcome = self.tuned(self.tuning_for(columns)).outcome_in_batches(columns, labels)
+        outcome = self.tuned(self.tuning_for(columns, labels)).outcome_in_batches(columns, labels)
         if outcome.accepted.all():
             return outcome.scores
         if errors == "null":

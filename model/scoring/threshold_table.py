@@ -57,7 +57,8 @@ class Trial:
 
 def measure(spec: ScorerSpec, table: pa.Table) -> Trial:
     scorer, task = Scorer(spec), spec.task
-    (prepared, reasons), preparing = _timed(lambda: scorer.prepare([table[role.name] for role in task.roles]))
+    texts, given = [table[role.name] for role in task.roles], table[LABEL].to_pylist()
+    (prepared, reasons), preparing = _timed(lambda: scorer.prepare(texts, given))
     if not len(questions := prepared.questions):
         raise InputError("no row can be scored; check the text columns")
     first, strong = scorer.stages
@@ -72,7 +73,7 @@ def measure(spec: ScorerSpec, table: pa.Table) -> Trial:
         mixed = np.where(escalated[:, None], strong_answers.values, fast_answers.values)
         return scorer.predicted(prepared, mixed)
 
-    labels = class_indices(table[LABEL].to_pylist(), spec.results.classes)[reasons == ""]
+    labels = class_indices(given, spec.results.classes)[reasons == ""]
     return Trial(confidence, predict, labels, preparing + fast_seconds, strong_seconds)
 
 

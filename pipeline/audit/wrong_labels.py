@@ -38,14 +38,11 @@ def noise(summary: Summary, results: Results) -> dict[str, Any] | None:
 def in_words(noise: dict[str, Any] | None) -> str:
     """Says what the manifest's `label_noise` means."""
     if not noise:
-        return (
-            "cannot tell how many are wrong: that takes more labels, or a model that is surer of them, with every score"
-        )
+        return "cannot tell how many are wrong; that takes more labels, a better model, and every class's score"
+    in_range = "from {low:.1%} to {high:.1%}".format(**noise)
     if not noise["cut"]:
-        return f"at most about {noise['high']:.1%} are wrong, and perhaps none; there is no cut"
-    return "about {share:.1%} are wrong, or from {low:.1%} to {high:.1%}; that many have a score below {cut:g}".format(
-        **noise
-    )
+        return f"{in_range} look flipped, which is too few or too unsure for a cut"
+    return f"about {noise['share']:.1%} are wrong, or {in_range}; that many have a score below {noise['cut']:g}"
 
 
 def _beats_the_majority(summary: Summary, results: Results) -> bool | None:

@@ -43,7 +43,10 @@ def preview(job: Job, beam_arguments: Sequence[str]) -> None:
     scorer = Scorer(job.scorer, read_fitted(job, lesson_key(job)))
     show_lesson(job, scorer.lesson)
     size = job.scorer.sample_size(rows)
-    tuning = scorer.tuning(_texts(job, read_rows(sources, job.choice, size)), rows) if size else None
+    tuning = None
+    if size:
+        drawn = read_rows(sources, job.choice, size)
+        tuning = scorer.tuning(_texts(job, drawn), rows, labels=drawn[LABEL].to_pylist())
     scorer = scorer.tuned(tuning)
     start_up_seconds = time.monotonic() - started
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from model.data.formats import parquet
-from model.data.sampling import Stretch, read_sample
+from model.data.sampling import LABEL, Stretch, read_sample
 from model.data.sources import Source
 from model.errors import InputError
 from model.scoring.learning.fitted import Fitted
 from model.scoring.readability import UNREADABLE
-from model.scoring.scorer import Scorer
+from model.scoring.scorer import Labels, Scorer
 from model.terminal import say
 from pipeline import spare_scorer
 from pipeline.input.slices import Slice
@@ -44,7 +44,7 @@ def mean_confidence(job: Job, plan: Plan) -> float | None:
     if sum(item.rows for item in slices) < _FEWEST_ROWS_CHECKED:
         return None
     scorer = _scorer(job)
-    prepared, _ = scorer.prepare(_sample(job, plan, _a_few(slices), _ROWS_FOR_A_MEAN))
+    prepared, _ = scorer.prepare(*_sample(job, plan, _a_few(slices), _ROWS_FOR_A_MEAN))
     _, confidence = scorer.stages[0].opinion(prepared.questions)
     return float(confidence[confidence >= 0].mean()) if (confidence >= 0).any() else None
 
@@ -58,7 +58,8 @@ def require_readable(job: Job, plan: Plan) -> None:
         return
 
     def unreadable(slices: list[Slice], rows: int) -> Counter[str]:
-        reasons = _scorer(job).foreseen_reasons(_sample(job, plan, slices, rows))
+        texts, _ = _sample(job, plan, slices, rows)
+        reasons = _scorer(job).foreseen_reasons(texts)
         return Counter(reason for reason in reasons if reason in UNREADABLE)
 
     few = _a_few(new)
@@ -88,7 +89,8 @@ def calibrated(job: Job, plan: Plan) -> tuple[Plan, Fitted | None]:
         return plan, None
     earlier = read_fitted(job, plan.record.calibration.fitted) if plan.record.calibration else None
     say(f"Sampling for --agreement={job.settings.agreement:g}")
-    tuning = _scorer(job).tuning(_sample(job, plan, slices, size), rows, earlier)
+    texts, labels = _sample(job, plan, slices, size)
+    tuning = _scorer(job).tuning(texts, rows, earlier, labels)
     if not tuning:
         return plan, None
     calibrations = plan.calibrations | {item.part: tuning.calibration for item in slices}
@@ -105,9 +107,9 @@ def _scorer(job: Job) -> Scorer:
     return spare_scorer.lend(job.scorer, read_fitted(job, lesson_key(job)))
 
 
-def _sample(job: Job, plan: Plan, slices: list[Slice], rows: int) -> list[pa.ChunkedArray]:
+def _sample(job: Job, plan: Plan, slices: list[Slice], rows: int) -> tuple[list[pa.ChunkedArray], Labels]:
     table = read_sample([_stretch(job, plan, item) for item in slices], job.choice, rows)
-    return [table[role.name] for role in job.choice.roles]
+    return [table[role.name] for role in job.choice.roles], table[LABEL].to_pylist()
 
 
 def _stretch(job: Job, plan: Plan, item: Slice) -> Stretch:

@@ -166,10 +166,26 @@ def test_only_a_row_with_a_label_is_scored_without_itself():
     assert held_out < 0.75 < accuracy(scorer, at_random)
 
 
-@pytest.mark.parametrize("classes", ["offensive,not-offensive", "spam,no spam,ads", "toxic,non_toxic", "safe,unsafe"])
+@pytest.mark.parametrize(
+    "classes",
+    [
+        "offensive,not-offensive",
+        "spam,no spam,ads",
+        "toxic,non_toxic",
+        "safe,unsafe",
+        "valid,invalid",
+        "hate speech,not hate",
+        "needs reply,no reply needed",
+    ],
+)
 def test_a_class_and_its_denial_are_refused_by_name(classes):
     with pytest.raises(ValueError, match=r"its denial.*--examples"):
         model.load(task="classify", classes=classes)
+
+
+@pytest.mark.parametrize("classes", ["subscribe,unsubscribe", "card,card not working", "income,outcome", "notes,news"])
+def test_other_classes_are_not_taken_for_denials(classes):
+    assert model.load(task="classify", classes=classes).classes == tuple(classes.split(","))
 
 
 def test_a_class_and_its_denial_can_be_learned():

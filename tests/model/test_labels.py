@@ -37,6 +37,8 @@ def labels_read(path, **flags):
         (['{"choices": ["post"]}', "pay", "['post']", "pay"], ["post", "pay", "post", "pay"]),
         (["post", "pay", "#N/A", "NULL"], ["post", "pay", None, None]),
         (["post", "pay", "-", "NA"], ["post", "pay", None, None]),
+        (["post", "pay", "#SPILL!", "Err:502"], ["post", "pay", None, None]),
+        (["C", "C# developer", "C#", "C#/.NET"], ["C", "C# developer", "C#", "C#/.NET"]),
         (["+", "-", "+", "-"], ["+", "-", "+", "-"]),
     ],
 )

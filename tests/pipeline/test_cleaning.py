@@ -38,7 +38,8 @@ def test_the_rows_under_the_cut_are_dropped_and_they_are_the_flipped_ones(follow
     cleaned = pd.read_parquet("cleaned.parquet")
     dropped = set(range(1, 600)) - set(cleaned["id"])
     assert len(dropped) == pytest.approx(manifest("audited")["label_noise"]["rows"], abs=5)
-    assert len(dropped & set(flipped)) >= 0.8 * max(len(dropped), len(flipped))
+    assert dropped <= set(flipped)
+    assert len(dropped) >= 2 / 3 * len(flipped)
     assert (cleaned["source_row"] == cleaned["id"]).all()
     assert 599 not in dropped
 

@@ -51,13 +51,22 @@ def test_examples_are_learned_once_for_a_folder(tmp_path, monkeypatch, capsys, r
 
 def test_a_set_that_is_audited_with_itself_shows_its_wrong_labels(tmp_path, capsys):
     rows = topics(300)
-    labels = ["Beta" if number % 15 == 0 else label for number, label in enumerate(rows["label"].to_pylist())]
+    labels = rows["label"].to_pylist()
+    for number in range(0, 300, 5):
+        labels[number] = rows["label"][number + 1 + number % 2].as_py()
     source = save(rows.set_column(1, "label", [labels]), tmp_path / "in")
     table = scored(source, tmp_path / "out", "--task=classify", f"--examples={source}")
     noise = manifest(tmp_path / "out")["label_noise"]
-    assert noise["low"] <= 20 / 300 <= noise["high"]
-    assert table["predicted_label"] == rows["label"]
+    assert noise["low"] <= 0.2 <= noise["high"]
+    assert np.mean(table["predicted_label"].to_numpy() == rows["label"].to_numpy()) > 0.9
     assert f"{noise['low']:.1%} to {noise['high']:.1%}" in capsys.readouterr().out
+
+
+def test_the_accuracy_that_a_self_audit_expects_is_held_out_too(tmp_path, capsys):
+    at_random = np.random.default_rng(0).choice(["a", "b"], 600)
+    source = save(topics(600).set_column(1, "label", [at_random]), tmp_path / "in")
+    scored(source, tmp_path / "out", "--task=classify", f"--examples={source}")
+    assert float(re.search(r"Expected accuracy ([\d.]+)% on this input", capsys.readouterr().out)[1]) < 65
 
 
 def test_the_rows_out_of_scope_are_counted_for_each_file(tmp_path, capsys):

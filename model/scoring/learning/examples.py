@@ -38,6 +38,8 @@ class Examples:
     """In the order of their texts, and each text with each label only once."""
     skipped: int
     """The number of rows without a usable text or a label."""
+    missing_marks: list[str]
+    """The labels that were taken for marks of a missing value."""
 
     @property
     def classes(self) -> list[str]:
@@ -68,7 +70,8 @@ def read_examples(settings: Settings, role: Role) -> Examples:
     rows = [row for row in rows if keys[row.label] in classes]
     if not rows:
         raise InputError(
-            "--examples has no row with both a text and a label; give each row one class in its column `label`"
+            "--examples has no row with both a text and a label; give each row one class in its column `label`, or "
+            "give --label_column the path to it, such as annotations.0.result.0.value.choices"
         )
     if len(classes) > MOST_CLASSES:
         raise InputError(f"--examples has more than {MOST_CLASSES:,} classes; check --label_column")
@@ -83,7 +86,8 @@ def read_examples(settings: Settings, role: Role) -> Examples:
     for label, _ in sorted(Counter(row.label for row in rows).items(), key=lambda item: (-item[1], item[0].swapcase())):
         spellings.setdefault(keys[label], label)
     distinct = {(row.text, spellings[keys[row.label]]): row.place for row in reversed(rows)}
-    return Examples(sorted(Example(*row, place) for row, place in distinct.items()), total - len(rows))
+    missing_marks = sorted(label for label, key in keys.items() if key not in classes)
+    return Examples(sorted(Example(*row, place) for row, place in distinct.items()), total - len(rows), missing_marks)
 
 
 class _Piece(NamedTuple):
@@ -133,8 +137,7 @@ def _surveyed(found: Found, choices: list[ColumnChoice], settings: Settings) -> 
 
 
 def _label_choice(schema: pa.Schema, settings: Settings) -> ColumnChoice:
-    """After the usual columns come those of doccano and of Prodigy's choices."""
-    for name in (settings.label_column, None, "labels", "accept"):
+    for name in (settings.label_column, None):
         choice = ColumnChoice((), (), name, settings.label_names)
         if choice.label_column(schema).name:
             return choice

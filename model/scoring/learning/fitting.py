@@ -36,7 +36,7 @@ _USUAL_FACTOR = 6
 _ENOUGH_EXAMPLES, _GROWTH_WITH_SIZE = 10, 0.6
 # However well the examples agree, three of them are taken to be wrong, or a share between these two.
 _FEWEST_WRONG, _LEAST_SHARES_WRONG = 3, (0.03, 0.08)
-_ROUNDS_OF_DOUBT = 6
+_MOST_SHARE_WRONG = 0.4
 # A label begins to give way at the first of these probabilities that it is wrong, and counts least from the second.
 _DOUBTS, _LEAST_TRUST = (0.1, 0.4), 0.01
 # The others can contradict an example only if its class has this many rows, with its name.
@@ -88,7 +88,9 @@ def fit_head(
             regression, _, _ = _regression(space, rows._replace(trust=trust), choice, order)
 
     fair_scores = scores if are_independent else _as_if_not_left_out(scores, targets)
-    link, _ = _link(fair_scores, targets, is_typical, are_independent)
+    # Scores that were calibrated on wrong labels would expect them, and so hide them from an audit.
+    shares_wrong = (0, _MOST_SHARE_WRONG if may_be_wrong else 0)
+    link, _, _ = _link(fair_scores, targets, is_typical, are_independent, shares_wrong)
     like_the_others = _likeness_to_mean_of_other_groups(features.vectors, rows.groups)
     signs = signs_of_scope(fair_scores, nearest, like_the_others)
     scope = Scope.of(signs[is_typical], classes=targets.shape[1])
@@ -108,7 +110,7 @@ def _best_choice(space: Space, rows: _Rows, is_typical: np.ndarray, are_independ
     def loss(choice: Choice) -> float:
         kernel = likenesses[choice.sharpness] + choice.weight_of_terms * shared_terms
         _, scores = _solve(kernel, rows.targets, choice.ridge, rows.groups)
-        _, own_loss = _link(scores, rows.targets, is_typical, are_independent)
+        _, own_loss, _ = _link(scores, rows.targets, is_typical, are_independent)
         return own_loss if choice is _USUAL else own_loss + _LEAST_GAIN
 
     return min((_USUAL, *_OTHERS), key=loss)
@@ -175,16 +177,12 @@ def _likeness_to_mean_of_other_groups(vectors: np.ndarray, groups: np.ndarray) -
 
 def _trust(held_out: np.ndarray, targets: np.ndarray, is_typical: np.ndarray) -> np.ndarray:
     """A row counts the less, the likelier it is by the other rows that its label is wrong."""
+    least_share = float(np.clip(_FEWEST_WRONG / is_typical.sum(), *_LEAST_SHARES_WRONG))
+    link, _, wrong_share = _link(held_out, targets, is_typical, shares_wrong=(least_share, _MOST_SHARE_WRONG))
+    of_given = (link.probabilities(held_out) * targets).sum(axis=1)
+    if_wrong = wrong_share * (1 - of_given) / (targets.shape[1] - 1)
     is_judged = is_typical & (targets @ targets.sum(axis=0) >= _FEWEST_TO_OVERRULE)
-    least_share = np.clip(_FEWEST_WRONG / is_typical.sum(), *_LEAST_SHARES_WRONG)
-    doubts, wrong_share = np.zeros(len(targets)), least_share
-    for _ in range(_ROUNDS_OF_DOUBT):
-        link, _ = _link(held_out, targets, is_typical, are_independent=False, row_weights=1 - doubts)
-        probabilities = link.probabilities(held_out)
-        of_given = (probabilities * targets).sum(axis=1)
-        if_wrong = wrong_share * (1 - of_given) / (targets.shape[1] - 1)
-        doubts = is_judged * if_wrong / (if_wrong + (1 - wrong_share) * of_given)
-        wrong_share = max(doubts[is_typical].mean(), least_share)
+    doubts = is_judged * if_wrong / (if_wrong + (1 - wrong_share) * of_given)
     return (_LEAST_TRUST ** np.interp(doubts, _DOUBTS, (0, 1))).astype(np.float32)
 
 
@@ -208,31 +206,46 @@ def _link(
     scores: np.ndarray,
     targets: np.ndarray,
     is_typical: np.ndarray,
-    are_independent: bool,
-    row_weights: np.ndarray | None = None,
-) -> tuple[Link, float]:
-    """Gives the link under which the targets are likeliest, and its loss. A weak prior decides where rows are few."""
+    are_independent: bool = False,
+    shares_wrong: tuple[float, float] = (0, 0),
+) -> tuple[Link, float, float]:
+    """Gives the link under which the targets are likeliest, its loss, and the likeliest share of wrong labels.
+
+    That share is held between the two given. A weak prior decides where rows are few.
+    """
     classes = scores.shape[1]
     boosts = np.ones(classes, np.float32) if are_independent else _boosts(targets)
     scores, labels = evened(scores[is_typical] * boosts, are_independent), targets[is_typical]
     if not are_independent:
         labels = (labels == labels.max(axis=1, keepdims=True)).astype(np.float32)
-    if row_weights is not None:
-        labels = labels * row_weights[is_typical, None]
 
     def loss_and_slopes(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        factor, offsets = math.exp(parameters[0]), parameters[1:]
+        factor, wrong_share, offsets = math.exp(parameters[0]), parameters[1], parameters[2:]
         logits = scores * factor + offsets
         if are_independent:
             loss, errors = np.sum(np.logaddexp(0, logits) - labels * logits), scipy.special.expit(logits) - labels
+            of_share, of_offsets = 0.0, errors.sum(axis=0)
         else:
-            logs = scipy.special.log_softmax(logits, axis=1)
-            loss, errors = -np.sum(labels * logs), np.exp(logs) * labels.sum(axis=1, keepdims=True) - labels
+            loss, errors, of_share = _loss_with_flips(scipy.special.softmax(logits, axis=1), labels, wrong_share)
+            of_offsets = np.zeros(classes)
         from_usual = parameters[0] - math.log(_USUAL_FACTOR)
-        of_offsets = errors.sum(axis=0) if are_independent else np.zeros(classes)
-        return loss + 2 * from_usual**2, np.append(factor * np.sum(errors * scores) + 4 * from_usual, of_offsets)
+        of_factor = factor * np.sum(errors * scores) + 4 * from_usual
+        return loss + 2 * from_usual**2, np.array([of_factor, of_share, *of_offsets])
 
-    start = np.append(math.log(_USUAL_FACTOR), np.zeros(classes))
-    bounds = [(-3, 6), *[(-30, 30)] * classes]
-    best = scipy.optimize.minimize(loss_and_slopes, start, jac=True, bounds=bounds, tol=1e-5)
-    return Link(boosts, math.exp(best.x[0]), best.x[1:].astype(np.float32), are_independent), float(best.fun)
+    start = np.array([math.log(_USUAL_FACTOR), np.mean(shares_wrong), *np.zeros(classes)])
+    bounds = [(-3, 6), shares_wrong, *[(-30, 30)] * classes]
+    best = scipy.optimize.minimize(loss_and_slopes, start, jac=True, bounds=bounds, tol=1e-6)
+    link = Link(boosts, math.exp(best.x[0]), best.x[2:].astype(np.float32), are_independent)
+    return link, float(best.fun), float(best.x[1])
+
+
+def _loss_with_flips(probabilities: np.ndarray, labels: np.ndarray, share: float) -> tuple[float, np.ndarray, float]:
+    """That share of the labels is another class at random. It also gives the slopes by the logits, and by the share."""
+    rows, given = labels.nonzero()
+    if_right = probabilities[rows, given]
+    if_flipped = (1 - if_right) / (labels.shape[1] - 1)
+    of_label = ((1 - share) * if_right + share * if_flipped).clip(1e-12)
+    pulls = np.zeros(labels.shape)
+    pulls[rows, given] = (1 - share - share / (labels.shape[1] - 1)) * if_right / of_label
+    of_logits = probabilities * pulls.sum(axis=1, keepdims=True) - pulls
+    return -np.log(of_label).sum(), of_logits, np.sum((if_right - if_flipped) / of_label)

@@ -62,6 +62,8 @@ def lesson_lines(lesson: Fitted, course: Course, examples: Examples, confidence_
         lines[0] += (
             f" Skipped {notes['skipped']:,} rows that are malformed, or lack a label or a text that the model reads."
         )
+    if marks := examples.missing_marks:
+        lines.append(f"These mark a missing label; name any that is a class in --classes: {', '.join(marks)}.")
     if too_few := notes["too_few"]:
         listed = [f"{name} ({count})" for name, count in list(too_few.items())[:_MOST_CLASSES_SHOWN]]
         more = f", and {len(too_few) - len(listed):,} more" if len(too_few) > len(listed) else ""

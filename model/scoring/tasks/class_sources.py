@@ -1,7 +1,7 @@
 """Where `classify` gets its classes: from their names, from examples, or from a classifier."""
 
 import re
-from itertools import combinations
+from itertools import permutations
 
 from model.backends.heads import Gives, Head
 from model.backends.heads.base import are_unnamed
@@ -12,7 +12,10 @@ from model.scoring.class_list import MOST_CLASSES, ClassList
 from model.scoring.learning.examples import Examples
 from model.scoring.roles import PinnedModels
 
-_DENIAL = re.compile(r"\b(?:not|no|non|never|without|free$|\w+n t)\b|\b(?:non|not|un)(?=\w{4})|\bi[nmrl](?=\w{6})")
+_NEGATION = r"\b(?:not|no|non|never|without|free$|\w+n t|anything but|other than)\b"
+# To unsubscribe is to do something, and texts about it use that very word.
+_PREFIX = r"\b(?:non|not|dis|un(?!(?:subscribe|install|lock|block|follow|link)\b))(?=\w{4})|\bi[nmrl](?=\w{5})"
+_DENIAL = re.compile(f"{_NEGATION}|{_PREFIX}")
 _IDLE = ("a", "an", "the", "any", "is", "are", "does", "do", "has", "have", "with")
 
 
@@ -62,15 +65,15 @@ def require_told_apart(classes: ClassList, pinned: PinnedModels) -> None:
 def denials_among(classes: ClassList) -> list[tuple[int, int]]:
     """Gives the places of each class and its denial, such as spam and not-spam, which an encoder reads alike."""
     texts = [" ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())) for _, text in classes]
-    by_affirmed: dict[tuple[str, ...], list[int]] = {}
-    for place, text in enumerate(texts):
-        affirmed = _DENIAL.sub("", text).split()
-        by_affirmed.setdefault(tuple(word.removesuffix("s") for word in affirmed if word not in _IDLE), []).append(
-            place
-        )
-    return [
-        (place, other)
-        for places in by_affirmed.values()
-        for place, other in combinations(places, 2)
-        if len(_DENIAL.findall(texts[place])) != len(_DENIAL.findall(texts[other]))
+    stems = [
+        {re.sub(r"(?<=\w{3})(?:s|ed|ing)$", "", word) for word in _DENIAL.sub("", text).split() if word not in _IDLE}
+        for text in texts
     ]
+    negations = [len(_DENIAL.findall(text)) for text in texts]
+
+    def denies(place: int, other: int) -> bool:
+        """A denial may be short for the class, as "not hate" is beside "hate speech"."""
+        is_short_for_it = texts[place].startswith(("not ", "non ")) and set() < stems[place] < stems[other]
+        return negations[place] > negations[other] and (stems[place] == stems[other] or is_short_for_it)
+
+    return [(other, place) for place, other in permutations(range(len(classes)), 2) if denies(place, other)]
