@@ -24,7 +24,7 @@ _MOST_ROWS_BELIEVED = 4000
 _FALL_AT_THE_ENDS = 1.92
 _WIDEST_RANGE = 0.15
 # About this share of a model's own mistakes can pass for flips, or hide them. That widens the range at both ends.
-_MISTAKES_LIKE_FLIPS = 0.13
+_MISTAKES_LIKE_FLIPS, _AMONG_MANY_CLASSES = 0.13, 0.04
 # There is a cut only if the range begins at this part of the estimate. Else it might drop good rows alone.
 _LEAST_CERTAIN = 0.25
 # In nats: by this much, flips that all go to one class must explain the labels better than flips at random.
@@ -97,7 +97,8 @@ def estimate(
     is_weak = classes <= _FEW_CLASSES and on_right_labels < _LEAST_ACCURACY
     if is_weak or high - low > _WIDEST_RANGE or high == _SHARES[-1]:
         return None
-    margin = _MISTAKES_LIKE_FLIPS * (1 - float(on_right_labels))
+    like_flips = _MISTAKES_LIKE_FLIPS if classes <= _FEW_CLASSES else _AMONG_MANY_CLASSES
+    margin = like_flips * (1 - float(on_right_labels))
     low, high = max(low - margin, 0), high + margin + float(_SHARES[1])
     cut = _cut(given_scores, share) if low > _LEAST_CERTAIN * share else 0.0
     return LabelNoise(round(share, 4), round(low, 4), round(high, 4), cut)
