@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 CERTAINTY = 0.95
 _LEAST_SAMPLE = 400
@@ -102,20 +103,10 @@ def allowed_errors(rows: int, agreement: float) -> int:
     """Gives the most errors in a sample that still show that agreement. It is -1 if the sample is too small."""
     if agreement <= 0:
         return rows
-    return int((_binomial_cdf(rows, 1 - agreement) <= 1 - CERTAINTY).sum()) - 1
-
-
-def _binomial_cdf(trials: int, chance: float) -> np.ndarray:
-    """The probability of at most 0, 1, ... successes."""
-    hits = np.arange(trials + 1)
-    log_ways = np.concatenate([[0], np.cumsum(np.log((trials - hits[:-1]) / hits[1:]))])
-    return np.cumsum(np.exp(log_ways + hits * math.log(chance) + (trials - hits) * math.log1p(-chance)))
+    chances_of_so_few = scipy.special.bdtr(np.arange(rows + 1), rows, 1 - agreement)
+    return int((chances_of_so_few <= 1 - CERTAINTY).sum()) - 1
 
 
 def lower_bound(errors: int, rows: int) -> float:
-    """Clopper and Pearson's, by bisection."""
-    low, high = 1e-12, 1 - 1e-12
-    for _ in range(40):
-        middle = (low + high) / 2
-        low, high = (middle, high) if _binomial_cdf(rows, middle)[errors] > 1 - CERTAINTY else (low, middle)
-    return 1 - high
+    """Gives Clopper and Pearson's bound on the agreement."""
+    return float(scipy.special.betaincinv(rows - errors, errors + 1, 1 - CERTAINTY)) if errors < rows else 0.0
