@@ -146,7 +146,10 @@ class Scorer:
         self, sample: Sequence[Column], rows: int, earlier: Fitted | None = None, labels: Labels = ()
     ) -> Tuning | None:
         """Finds what `agreement` asks for, from a sample of so many rows. It gives None if too few are usable."""
-        prepared, _ = self.prepare(sample, labels)
+        # The promise is about the scored rows, so one that the job would reject must not count as agreeing.
+        usable = np.flatnonzero(self.foreseen_reasons(sample) == "")
+        rows = round(rows * len(usable) / max(len(sample[0]), 1))
+        prepared, _ = self.prepare(*_rows_of(sample, labels, usable))
         if promise := self._promise:
             found = promise.calibrate(prepared.questions, rows, earlier)
             return Tuning(*found) if found else None
@@ -164,8 +167,8 @@ class Scorer:
         if not (size := self._spec.sample_size(rows)):
             return None
         chosen = np.random.default_rng(0).choice(rows, size, replace=False)
-        own_labels = [labels[row] for row in chosen] if labels else []
-        return self.tuning([column.take(chosen) for column in columns], rows, labels=own_labels)
+        sample, own_labels = _rows_of(columns, labels, chosen)
+        return self.tuning(sample, rows, labels=own_labels)
 
     def tuned(self, tuning: Tuning | None) -> "Scorer":
         """Gives a scorer on the same loaded models that follows the tuning, if there is one."""
@@ -266,6 +269,10 @@ class Scorer:
     @cached_property
     def _embedder(self) -> "Scorer":
         return Scorer(resolve_encoder(self._spec.settings))
+
+
+def _rows_of(columns: Sequence[Column], labels: Labels, rows: np.ndarray) -> tuple[list[Column], Labels]:
+    return [column.take(rows) for column in columns], [labels[row] for row in rows] if labels else []
 
 
 def _nothing_added(prepared: Prepared) -> _Added:

@@ -1,9 +1,12 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.stats import beta
 
+import model
 from model.scoring import three_stages
 from model.scoring.agreement import RowDisagreement, calibrate, sample_size
+from tests.support.jobs import pairs
 
 
 def disagreement_above(threshold):
@@ -66,3 +69,12 @@ def test_with_a_middle_model_the_promise_holds_too_and_costs_less():
     assert np.mean(np.array(agreements) >= 0.97) >= 0.93
     least_with_two_stages = 1 - 2 * 0.03**0.5
     assert np.mean(costs) < 0.8 * least_with_two_stages
+
+
+@pytest.mark.parametrize("flags", [{}, {"task": "classify", "classes": "pets,cars"}])
+def test_rows_that_the_job_rejects_do_not_count_as_agreeing(flags):
+    scorer = model.load(escalate_to="cross-encoder/nli-deberta-v3-xsmall", agreement=0.9, precision="float32", **flags)
+    german = pa.array(["Die Kinder spielen heute nicht im Garten."] * 60)
+    sample = [pa.concat_arrays([pairs(40)["premise"].combine_chunks(), german])] * (1 if flags else 2)
+    assert scorer.tuning(sample, rows=10_000).calibration.sampled == 40
+    assert scorer.tuning([german] * len(sample), rows=1000) is None
