@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 from model.data.labels import class_indices
 from model.data.sampling import LABEL
 from model.errors import InputError
+from model.scoring.agreement import Calibration, RowDisagreement, calibrate
 from model.scoring.label_audit import is_labelled, is_right
 from model.scoring.scorer import Scorer
 from model.scoring.spec import ScorerSpec
@@ -33,34 +35,41 @@ class Point(NamedTuple):
 class Trial:
     confidence: np.ndarray
     """The first model's, in each question."""
+    first: np.ndarray
+    strong: np.ndarray
+    """These two are each model's values for each question."""
+    owners: np.ndarray
     predict: Callable[[np.ndarray], np.ndarray]
-    """Each row's class, given which questions are escalated."""
+    """Gives each row's class from the values of all questions."""
     labels: np.ndarray
     fast_seconds: float
     strong_seconds: float
 
     def at(self, threshold: float) -> Point:
         escalated = self.confidence < threshold
-        predicted, strong = self.predict(escalated), self.predict(np.ones_like(escalated))
+        predicted = self.predict(np.where(escalated[:, None], self.strong, self.first))
         labelled, right = is_labelled(self.labels), is_right(predicted, self.labels)
         return Point(
             threshold,
             float(escalated.mean()),
-            float((predicted == strong).mean()),
+            float((predicted == self.predict(self.strong)).mean()),
             float(right[labelled].mean()) if labelled.any() else None,
             float((self.fast_seconds + escalated.mean() * self.strong_seconds) / len(predicted) * 1e6 / 3600),
         )
 
-    def cheapest(self, agreement: float) -> Point:
-        return next((point for at in range(101) if (point := self.at(at / 100)).agreement >= agreement), self.at(1))
+    def calibration(self, agreement: float) -> Calibration | None:
+        """Chooses a threshold as the job does. It gives None if the rows are too few."""
+        disagrees = RowDisagreement(self.first, self.confidence, self.owners, self.strong.__getitem__, self.predict)
+        return calibrate(self.confidence, self.owners, disagrees, agreement)
 
 
 def measure(spec: ScorerSpec, table: pa.Table) -> Trial:
     scorer, task = Scorer(spec), spec.task
+    table = table.filter(scorer.foreseen_reasons([table[role.name] for role in task.roles]) == "")
     texts, given = [table[role.name] for role in task.roles], table[LABEL].to_pylist()
     (prepared, reasons), preparing = _timed(lambda: scorer.prepare(texts, given))
     if not len(questions := prepared.questions):
-        raise InputError("no row can be scored; check the text columns")
+        raise InputError("no row can be scored; check the text columns, and their language")
     first, strong = scorer.stages
     # Before the clock starts, each model starts its processes.
     first.opinion(questions)
@@ -69,12 +78,16 @@ def measure(spec: ScorerSpec, table: pa.Table) -> Trial:
     (fast_answers, confidence), fast_seconds = _timed(lambda: first.opinion(fresh))
     strong_answers, strong_seconds = _timed(lambda: strong.reader.read(questions))
 
-    def predict(escalated: np.ndarray) -> np.ndarray:
-        mixed = np.where(escalated[:, None], strong_answers.values, fast_answers.values)
-        return scorer.predicted(prepared, mixed)
-
-    labels = class_indices(given, spec.results.classes)[reasons == ""]
-    return Trial(confidence, predict, labels, preparing + fast_seconds, strong_seconds)
+    return Trial(
+        confidence,
+        fast_answers.values,
+        strong_answers.values,
+        prepared.owners,
+        partial(scorer.predicted, prepared),
+        class_indices(given, spec.results.classes)[reasons == ""],
+        preparing + fast_seconds,
+        strong_seconds,
+    )
 
 
 def describe(trial: Trial, agreement: float) -> list[str]:
@@ -83,11 +96,13 @@ def describe(trial: Trial, agreement: float) -> list[str]:
         accuracy = "-" if point.accuracy is None else f"{point.accuracy:.1%}"
         shares = f"{point.escalated:9.1%}  {point.agreement:9.1%}  {accuracy:>8}"
         lines.append(f"{point.threshold:9.2f}  {shares}  {point.hours_per_million:.2f}")
-    best = trial.cheapest(agreement)
+    if not (calibration := trial.calibration(agreement)):
+        return [*lines, f"These rows are too few to vouch for {agreement:.1%} agreement; give more, or ask for less"]
+    best = trial.at(min(calibration.threshold, 1))
     return [
         *lines,
         f"For {agreement:.1%} agreement with the strong model use --escalate_below={best.threshold:g}: "
-        f"{best.escalated:.1%} escalated, {best.agreement:.1%} agreement",
+        f"{best.escalated:.1%} escalated, and with 95% confidence at least {calibration.bound:.1%} agreement",
     ]
 
 

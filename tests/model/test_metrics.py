@@ -1,11 +1,14 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics as reference
 
 from model import metrics
+from model.scoring.agreement import calibrate
 from model.scoring.label_audit import LabelAudit
-from model.scoring.threshold_table import Trial
+from model.scoring.threshold_table import Trial, describe
 
 rng = np.random.default_rng(0)
 
@@ -37,13 +40,23 @@ def test_the_temperature_undoes_overconfidence():
     assert metrics.fit_temperature(2.5 * logits, metrics.softmax(logits)) == pytest.approx(2.5, rel=0.01)
 
 
-def test_a_cascade_names_the_lowest_threshold_that_agrees():
-    fast = np.array([[0.555, 0.445], [0.755, 0.245], [0.9, 0.1], [0.95, 0.05]])
-    strong = np.array([[0, 1], [0, 1], [1, 0], [1, 0]])
+def trial_of(confidence, differs, labels):
+    first, strong = np.c_[confidence, 1 - confidence], np.eye(2)[differs.astype(int)]
+    owners, predict = np.arange(len(first)), partial(np.argmax, axis=1)
+    return Trial(confidence, first, strong, owners, predict, labels, fast_seconds=0.0036, strong_seconds=0.144)
 
-    def predict(escalated):
-        return np.where(escalated[:, None], strong, fast).argmax(axis=1)
 
-    trial = Trial(fast.max(axis=1), predict, np.array([1, 0, 0, -1]), fast_seconds=0.0036, strong_seconds=0.144)
+def test_a_trial_gives_what_a_threshold_costs_and_gains():
+    trial = trial_of(np.array([0.555, 0.755, 0.9, 0.95]), np.array([1, 1, 0, 0]), labels=np.array([1, 0, 0, -1]))
     assert trial.at(0.6) == pytest.approx((0.6, 0.25, 0.75, 1.0, 2.75))
-    assert [trial.cheapest(wanted).threshold for wanted in (0.5, 0.75, 1)] == [0, 0.56, 0.76]
+    assert "too few to vouch" in describe(trial, agreement=0.75)[-1]
+
+
+def test_a_trial_recommends_the_threshold_that_the_job_would_choose():
+    rng = np.random.default_rng(0)
+    confidence = rng.uniform(0.5, 1, 1000)
+    differs = rng.random(1000) > confidence
+    of_job = calibrate(confidence, np.arange(1000), differs.__getitem__, 0.95)
+    trial = trial_of(confidence, differs, labels=np.full(1000, -1))
+    assert f"--escalate_below={of_job.threshold:g}:" in describe(trial, agreement=0.95)[-1]
+    assert trial.at(of_job.threshold).agreement > 0.96
