@@ -18,6 +18,12 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits))
 
 
+def log_odds(probabilities: np.ndarray, least: float) -> np.ndarray:
+    """A probability counts as no nearer than `least` to 0 or to 1."""
+    bounded = probabilities.astype(np.float64).clip(least, 1 - least)
+    return np.log(bounded / (1 - bounded))
+
+
 def empty_table() -> np.ndarray:
     """It takes the shape of whatever is added to it."""
     return np.array(0)

@@ -17,9 +17,14 @@ def row_hashes(columns: Iterable[tuple[str, Column]], rows: int) -> np.ndarray:
     for name, column in columns:
         chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
         hashes = np.concatenate([np.zeros(0, np.uint64), *map(_hashes, chunks)])
-        odd_number = _of_bytes([fold(name).encode()]) | np.uint64(1)
+        odd_number = byte_hashes([fold(name).encode()]) | np.uint64(1)
         total += _mixed(hashes * odd_number)
     return total
+
+
+def byte_hashes(values: Iterable[bytes]) -> np.ndarray:
+    digests = b"".join(hashlib.blake2b(value, digest_size=8).digest() for value in values)
+    return np.frombuffer(digests, "<u8").astype(np.uint64)
 
 
 def _hashes(values: pa.Array) -> np.ndarray:
@@ -41,7 +46,7 @@ def _hashes(values: pa.Array) -> np.ndarray:
         hashes = _of_numbers(values)
     else:
         texts = values if is_text(kind) else values.cast(pa.large_string())
-        hashes = _of_bytes(texts.cast(pa.large_binary()).fill_null(b"").to_pylist())
+        hashes = byte_hashes(texts.cast(pa.large_binary()).fill_null(b"").to_pylist())
     hashes[as_numpy(values.is_null(nan_is_null=True))] = 0
     return hashes
 
@@ -63,11 +68,6 @@ def _of_lists(lists: pa.Array) -> np.ndarray:
     items = _mixed(_hashes(lists.flatten()) + (places + 1).astype(np.uint64))
     running_sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(items)])
     return running_sums[ends] - running_sums[ends - lengths]
-
-
-def _of_bytes(values: list[bytes]) -> np.ndarray:
-    digests = b"".join(hashlib.blake2b(value, digest_size=8).digest() for value in values)
-    return np.frombuffer(digests, "<u8").astype(np.uint64)
 
 
 def _mixed(bits: np.ndarray) -> np.ndarray:

@@ -119,11 +119,8 @@ def passage_text(item: Any) -> Any:
     fields = {"title": item.get("title")}
     for name in _METADATA_FIELDS:
         metadata = _from_json(item[name]) if isinstance(item.get(name), str) else item.get(name)
-        fields |= (
-            {key: value for key, value in metadata.items() if value is not None}
-            if isinstance(metadata, Mapping)
-            else {}
-        )
+        if isinstance(metadata, Mapping):
+            fields |= {key: value for key, value in metadata.items() if value is not None}
     fields = {key: value for key, value in fields.items() if not is_nothing(value)}
     return text + BEFORE_FIELDS + as_json(fields) if fields and isinstance(text, str) else text
 

@@ -45,7 +45,7 @@ class Source:
         added = [pa.field(key, pa.string()) for key in self.own_partitions]
         return pa.schema([*self.layout.schema, *added], self.layout.schema.metadata)
 
-    @property
+    @cached_property
     def bulky_columns(self) -> set[str]:
         return FORMATS[self.format].bulky_columns(self.file) if self.rows else set()
 

@@ -57,13 +57,13 @@ class LabelNoise(NamedTuple):
 
 def histogram(probabilities: np.ndarray) -> Counter[int]:
     """Counts in even steps of the log-odds, which are fine where the cut falls."""
-    return Counter(np.floor(_BINS_A_LOGIT * _log_odds(probabilities)).astype(int).tolist())
+    return Counter(np.floor(_BINS_A_LOGIT * metrics.log_odds(probabilities, _LEAST_PROBABILITY)).astype(int).tolist())
 
 
 def cells(probabilities: np.ndarray, labels: np.ndarray) -> Counter[Cell]:
     """Counts every score of every row."""
     indices = np.arange(probabilities.shape[1])
-    steps = np.rint(_CELLS_A_LOGIT * _log_odds(probabilities)).astype(np.int64)
+    steps = np.rint(_CELLS_A_LOGIT * metrics.log_odds(probabilities, _LEAST_PROBABILITY)).astype(np.int64)
     lowest = int(steps.min(initial=0))
     shape = (_FEW_CLASSES, int(steps.max(initial=0)) - lowest + 1, 2)
     own_indices = indices if len(indices) <= _FEW_CLASSES else 0 * indices
@@ -165,8 +165,3 @@ def _cut(given_scores: Counter[int], share: float) -> float:
     rows_below = np.concatenate([[0], np.cumsum(rows)])
     nearest = np.abs(rows_below - share * rows.sum()).argmin()
     return float(f"{cuts[nearest]:.4g}")
-
-
-def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    bounded = probabilities.astype(np.float64).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    return np.log(bounded / (1 - bounded))

@@ -141,7 +141,7 @@ def _copies(
 
 def _last_at_each_path(files: list[KnownFile]) -> dict[str, str]:
     """Gives, by path, the id of the file that the last commit saw there, or else the last failed run."""
-    latest = [file for file in files if file.origin.standing == Standing.LATEST]
+    latest = [file for file in files if file.is_latest]
     latest.sort(key=lambda file: (bool(file.committed), file.origin.planned))
     return {file.origin.path: file.id for file in latest}
 

@@ -81,13 +81,13 @@ def fit_head(
     for_choosing = order[:_MOST_ROWS_FOR_CHOOSING]
     choice = _best_choice(space, rows.take(for_choosing), is_typical[for_choosing], are_independent)
     regression, scores, nearest = _regression(space, rows, choice, order)
+    fair_scores = scores if are_independent else _as_if_not_left_out(scores, targets)
     if may_be_wrong:
-        trust = _trust(_as_if_not_left_out(scores, targets), targets, is_typical)
+        trust = _trust(fair_scores, targets, is_typical)
         if (trust < 1).any():
             # The held-out scores stay those of the first fit, since a row's own label has swayed the trust in others.
             regression, _, _ = _regression(space, rows._replace(trust=trust), choice, order)
 
-    fair_scores = scores if are_independent else _as_if_not_left_out(scores, targets)
     # Scores that were calibrated on wrong labels would expect them, and so hide them from an audit.
     shares_wrong = (0, _MOST_SHARE_WRONG if may_be_wrong else 0)
     link, _, _ = _link(fair_scores, targets, is_typical, are_independent, shares_wrong)

@@ -1,10 +1,10 @@
 """What each example would have scored without itself and its copies. With that, a set can be audited with itself."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
+from model.data.hashing import byte_hashes
 from model.data.text import Texts
 
 _TABLES = ("example_keys", "held_out_logs")
@@ -48,5 +48,4 @@ class HeldOut:
 
 
 def _keys(texts: Texts) -> np.ndarray:
-    digests = (hashlib.blake2b(text.casefold().encode(), digest_size=8).digest() for text in texts.strings(0))
-    return np.frombuffer(b"".join(digests), "<u8")
+    return byte_hashes(text.casefold().encode() for text in texts.strings(0))

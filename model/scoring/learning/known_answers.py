@@ -1,11 +1,11 @@
 """The strong model's answers to a sample, so that no row is put to it twice."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
 from model.backends.protocols import Outputs, Reader
+from model.data.hashing import byte_hashes
 from model.data.text import Texts
 
 
@@ -56,4 +56,4 @@ class Remembering:
 
 def _keys(texts: Texts) -> np.ndarray:
     originals = texts.sentences.originals.take(texts.sides[0]).to_pylist()
-    return np.frombuffer(b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in originals), "<u8")
+    return byte_hashes(text.encode() for text in originals)

@@ -202,5 +202,4 @@ def _chances(model: Model, answers: Outputs) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _log_odds(chance: np.ndarray) -> np.ndarray:
-    bounded = chance.clip(1e-3, 1 - 1e-3)
-    return np.log(bounded / (1 - bounded))
+    return metrics.log_odds(chance, least=1e-3)
